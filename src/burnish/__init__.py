@@ -1,0 +1,1 @@
+"""A PyTorch model in, a faster checked program out."""

@@ -1,0 +1,1 @@
+"""Agent roles, one a file, each with its prompt beside it."""

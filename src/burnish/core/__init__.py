@@ -1,0 +1,1 @@
+"""The nouns, Protocols and errors that every other package shares. Imports no torch."""

@@ -1,0 +1,53 @@
+"""The extension points."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from burnish.core.problem import Facts, Problem
+from burnish.core.program import Program
+from burnish.core.query import Query, Reply
+from burnish.core.settings import Settings
+from burnish.core.verdict import Judged
+
+
+class Provider(Protocol):
+    async def complete(self, query: Query) -> Reply: ...
+
+
+class Lab(Protocol):
+    """All that a Strategy sees of the world.
+
+    Every answer is journaled under the id or key that the Strategy gives. To resume, the Strategy
+    runs again from its start and gets the stored answers at once, so it must be deterministic.
+    `ask` and `judge` may be awaited concurrently, and raise a `Halt` when they cannot answer.
+    """
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def facts(self) -> Facts: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    async def ask(self, query: Query) -> Reply: ...
+
+    async def judge(self, key: str, programs: Sequence[Program]) -> list[Judged]:
+        """Judges the Programs side by side, so that their times can be compared."""
+
+    def announce(self, stage: str) -> None: ...
+
+
+class Workshop(Protocol):
+    """Makes the rules' Programs for one Problem."""
+
+    async def steps(self) -> tuple[str, ...]:
+        """The steps that apply, in the order in which to try them."""
+
+    async def emit(self, steps: Sequence[str]) -> Program: ...
+
+
+class Strategy(Protocol):
+    async def search(self, lab: Lab, start: Judged | None) -> Judged | None:
+        """Works from `start`, the best so far, until it returns its own best or a `Halt` ends it."""

@@ -1,0 +1,45 @@
+"""How a Run is going, and how it ended."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from burnish.core.problem import Environment
+from burnish.core.program import Origin
+from burnish.core.settings import Precision
+from burnish.core.verdict import Ratio, Verdict
+
+FORMAT = 1
+"""The version of `result.json` and of the journal."""
+
+RunStatus = Literal["improved", "unchanged", "waiting", "stopped", "unverifiable"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    best_speedup: float | None = None
+    """Over eager."""
+    queries: int = 0
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """The content of `result.json`. It describes the `model.py` beside it."""
+
+    problem: str
+    status: RunStatus
+    reason: str
+    speedup: dict[str, Ratio] | None = None
+    queries: int = 0
+    cost_usd: float | None = None
+    program: str = ""
+    origin: Origin = "reference"
+    applied: tuple[str, ...] = ()
+    """What was done to the model, in words."""
+    needs_compiler: bool = False
+    precision: Precision = "native"
+    verdict: Verdict | None = None
+    environment: Environment | None = None
+    elapsed_s: float = 0.0
+    format: int = FORMAT

@@ -1,0 +1,95 @@
+"""Everything that a user can set. Each field of `Settings` is a section of the config file."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from burnish.core.errors import UsageError
+
+Precision = Literal["native", "fp16", "bf16"]
+BaselineName = Literal["eager", "compile", "tuned", "autotune"]
+
+
+def require_positive(section: str, *, or_zero: bool = False, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (math.isfinite(value) and (value > 0 or (or_zero and value == 0))):
+            wanted = "0 or more" if or_zero else "above 0"
+            raise UsageError(f"{section}.{name} must be {wanted}, not {value}.")
+
+
+@dataclass(frozen=True)
+class JudgeSettings:
+    device: str | None = None
+    """None picks `cuda` where there is a GPU, else `cpu`."""
+    precision: Precision = "native"
+    atol: float | None = None
+    rtol: float | None = None
+    baselines: tuple[BaselineName, ...] = ("eager", "compile", "tuned")
+    """Eager is always measured, named or not."""
+    program_timeout: float | None = None
+    """Seconds for a Program to build and pass its checks. None leaves it to the judge."""
+
+    def __post_init__(self) -> None:
+        if self.device is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
+            raise UsageError(f"The device must be cpu, cuda or cuda:N, not {self.device!r}.")
+        require_positive("judge", or_zero=True, atol=self.atol, rtol=self.rtol)
+        require_positive("judge", program_timeout=self.program_timeout)
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    strategy: Literal["auto", "pike-b"] = "auto"
+    rules: bool = True
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Hard caps on a whole Run, its resumes included."""
+
+    max_queries: int = 300
+    max_cost: float | None = None
+    max_time: float | None = None
+
+    def __post_init__(self) -> None:
+        require_positive("budget", or_zero=True, max_queries=self.max_queries, max_cost=self.max_cost)
+        require_positive("budget", max_time=self.max_time)
+
+
+@dataclass(frozen=True)
+class LlmSettings:
+    """The model of every role (`[llm]`), or what differs for one role (`[roles.NAME]`)."""
+
+    spec: str | None = None
+    url: str | None = None
+    key_env: str | None = None
+    input_price: float | None = None
+    """US dollars a million tokens, like `output_price`."""
+    output_price: float | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    timeout: float | None = None
+    concurrency: int | None = None
+
+
+@dataclass(frozen=True)
+class PikeSettings:
+    candidates: int = 10
+    repairs: int = 5
+    seeds: int = 4
+    rank: Literal["round", "history"] = "round"
+
+
+@dataclass(frozen=True)
+class Settings:
+    judge: JudgeSettings = field(default_factory=JudgeSettings)
+    search: SearchSettings = field(default_factory=SearchSettings)
+    budget: Budget = field(default_factory=Budget)
+    llm: LlmSettings = field(default_factory=LlmSettings)
+    roles: dict[str, LlmSettings] = field(default_factory=dict)
+    pike: PikeSettings = field(default_factory=PikeSettings)
+
+    @property
+    def uses_llm(self) -> bool:
+        return any(llm.spec for llm in (self.llm, *self.roles.values()))

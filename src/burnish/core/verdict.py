@@ -1,0 +1,102 @@
+"""What the judge found for one Program."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from burnish.core.program import Program
+
+Status = Literal["correct", "wrong", "failed", "timeout", "unverifiable"]
+
+NOISE = 1.02
+"""Two processes that run one Program can differ by this much, however many calls are timed."""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A speedup with its 95% interval."""
+
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def is_win(self) -> bool:
+        return self.low > 1 and self.ratio > NOISE
+
+    @staticmethod
+    def of(baseline_ms: Sequence[float], candidate_ms: Sequence[float]) -> "Ratio":
+        """The median ratio over paired rounds, with the sign test's interval."""
+        ratios = sorted(b / c for b, c in zip(baseline_ms, candidate_ms, strict=True))
+        count, trimmed = len(ratios), 0
+        while sum(math.comb(count, k) for k in range(trimmed + 2)) <= 0.025 * 2**count:
+            trimmed += 1
+        return Ratio(statistics.median(ratios), ratios[trimmed], ratios[-1 - trimmed])
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """The measure on which one output came nearest to its limit, or went furthest past it."""
+
+    output: str
+    probe: str
+    measure: str
+    error: float
+    limit: float
+
+    @property
+    def share(self) -> float:
+        """Above 1 breaks the contract."""
+        if self.limit > 0:
+            return self.error / self.limit
+        return math.inf if self.error > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A baseline as it was measured beside a Program."""
+
+    program: str
+    """The label of the Program that stood for it: the fastest of `members`."""
+    time_ms: float
+    peak_memory_bytes: int | None = None
+    members: dict[str, str] = field(default_factory=dict)
+    """Each Program tried for this baseline, with its time or why it did not count."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    reason: str
+    log: str = ""
+    """The end of what the Program printed, with its traceback, if it was not correct."""
+    errors: tuple[OutputError, ...] = ()
+    relative_error: float | None = None
+    """By norm against truth, on the given weights and inputs; the largest over the outputs."""
+    outputs_checked: int = 0
+    weights_varied: bool = True
+    time_ms: float | None = None
+    rounds_ms: tuple[float, ...] = ()
+    """One time a round. Programs that were judged together share their rounds."""
+    speedup: dict[str, Ratio] | None = None
+    baselines: dict[str, Baseline] = field(default_factory=dict)
+    peak_memory_bytes: int | None = None
+    first_call_s: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def correct(self) -> bool:
+        return self.status == "correct"
+
+
+@dataclass(frozen=True)
+class Judged:
+    program: Program
+    verdict: Verdict
+
+    @property
+    def speed(self) -> float:
+        """The speedup over eager, which compares Programs judged at different times; else 0."""
+        return self.verdict.speedup["eager"].ratio if self.verdict.speedup else 0.0

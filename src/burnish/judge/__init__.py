@@ -1,0 +1,1 @@
+"""The one judge: probes, comparison, timing and baselines."""

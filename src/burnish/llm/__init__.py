@@ -1,0 +1,1 @@
+"""Providers, reply parsing and cost."""

@@ -1,0 +1,1 @@
+"""Turns a user's files into Problems, and Problems into live models."""

@@ -1,0 +1,1 @@
+"""Graph rewrites, one a file, and the worker that applies them."""

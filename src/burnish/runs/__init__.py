@@ -1,0 +1,1 @@
+"""A Run's folder and journal."""

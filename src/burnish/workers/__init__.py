@@ -1,0 +1,1 @@
+"""Disposable processes, and the sharing of one machine among them."""
