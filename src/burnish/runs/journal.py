@@ -1,0 +1,220 @@
+"""Everything that a Run has asked, been told and measured, in one SQLite file."""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from burnish.core.errors import UsageError
+from burnish.core.plain import from_plain, to_plain
+from burnish.core.problem import Problem
+from burnish.core.program import Program
+from burnish.core.query import Query, Reply
+from burnish.core.result import FORMAT
+from burnish.core.settings import Settings
+from burnish.core.verdict import Judged, Verdict
+from burnish.runs import disk, strict_json
+
+T = TypeVar("T")
+
+_APPLICATION_ID = int.from_bytes(b"BRNS")
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE sources (id TEXT PRIMARY KEY, source TEXT NOT NULL);
+CREATE TABLE verdicts (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL,
+    source TEXT NOT NULL REFERENCES sources,
+    program TEXT NOT NULL,
+    verdict TEXT NOT NULL
+);
+CREATE INDEX verdicts_by_key ON verdicts (key);
+CREATE TABLE queries (id TEXT PRIMARY KEY, role TEXT NOT NULL, prompt TEXT NOT NULL);
+CREATE TABLE calls (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    query TEXT NOT NULL REFERENCES queries,
+    provider TEXT NOT NULL,
+    reserved_usd REAL,
+    reply TEXT
+);
+CREATE INDEX calls_by_query ON calls (query);
+"""
+_JUDGED = "SELECT sources.source, program, verdict FROM verdicts JOIN sources ON verdicts.source = id"
+_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+_DISK_TROUBLE = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    """One sending of a Query. It is stored before it leaves, so that a kill cannot hide it."""
+
+    seq: int
+    query: str
+    provider: str
+    reserved_usd: float | None
+    """The most that it can cost, if the model has a price."""
+    reply: Reply | None = None
+
+
+class Journal:
+    """Each write is on the disk when its method returns. Any thread may call any method."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        with _explained(path):
+            self._db = sqlite3.connect(path, check_same_thread=False)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self._db.close)
+            self._check()
+            self._rows("PRAGMA journal_mode = WAL")
+            self._rows("PRAGMA synchronous = FULL")
+            stored = dict(self._rows("SELECT key, value FROM run"))
+            self.problem = self._read(Problem, stored.get("problem", ""))
+            self.settings = self._read(Settings, stored.get("settings", ""))
+            on_failure.pop_all()
+
+    @staticmethod
+    def create(path: Path, problem: Problem, settings: Settings) -> None:
+        """The file appears whole or not at all."""
+        draft = disk.draft_of(path)
+        with disk.writing(path), _explained(path):
+            draft.unlink(missing_ok=True)
+            with contextlib.closing(sqlite3.connect(draft)) as db:
+                db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
+                rows = [("problem", strict_json.dumps(problem)), ("settings", strict_json.dumps(settings))]
+                db.executemany("INSERT INTO run VALUES (?, ?)", rows)
+                db.commit()
+            disk.publish(path)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def set_settings(self, settings: Settings) -> None:
+        self._rows("REPLACE INTO run VALUES ('settings', ?)", strict_json.dumps(settings))
+        self.settings = settings
+
+    def note(self, key: str) -> Any | None:
+        rows = self._rows("SELECT value FROM notes WHERE key = ?", key)
+        return strict_json.loads(rows[0][0]) if rows else None
+
+    def set_note(self, key: str, value: Any) -> None:
+        self._rows("REPLACE INTO notes VALUES (?, ?)", key, strict_json.dumps(value))
+
+    def judged(self, key: str) -> list[Judged] | None:
+        return self._judged(self._rows(f"{_JUDGED} WHERE key = ? ORDER BY seq", key)) or None
+
+    def all_judged(self) -> list[Judged]:
+        return self._judged(self._rows(f"{_JUDGED} ORDER BY seq"))
+
+    def record_judged(self, key: str, judged: Sequence[Judged]) -> None:
+        """Replaces whatever the key held."""
+        with self._transaction() as db:
+            db.execute("DELETE FROM verdicts WHERE key = ?", (key,))
+            for one in judged:
+                program = to_plain(one.program)
+                source = _encodable(program.pop("source"))
+                db.execute("INSERT OR IGNORE INTO sources VALUES (?, ?)", (one.program.id, source))
+                db.execute(
+                    "INSERT INTO verdicts (key, source, program, verdict) VALUES (?, ?, ?, ?)",
+                    (key, one.program.id, strict_json.dumps(program), strict_json.dumps(one.verdict)),
+                )
+
+    def queries(self) -> list[Query]:
+        return [Query(*row) for row in self._rows("SELECT id, role, prompt FROM queries ORDER BY rowid")]
+
+    def calls(self) -> list[Call]:
+        rows = self._rows("SELECT seq, query, provider, reserved_usd, reply FROM calls ORDER BY seq")
+        return [
+            Call(seq, query, provider, reserved, None if reply is None else self._read(Reply, reply))
+            for seq, query, provider, reserved, reply in rows
+        ]
+
+    def record_call(self, query: Query, provider: str, reserved_usd: float | None) -> Call:
+        with self._transaction() as db:
+            db.execute(
+                "REPLACE INTO queries VALUES (?, ?, ?)", (query.id, query.role, _encodable(query.prompt))
+            )
+            ((seq,),) = db.execute("SELECT coalesce(max(seq), 0) + 1 FROM calls")
+            db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, NULL)", (seq, query.id, provider, reserved_usd))
+        return Call(seq, query.id, provider, reserved_usd)
+
+    def record_reply(self, call: Call, reply: Reply) -> None:
+        self._rows("UPDATE calls SET reply = ? WHERE seq = ?", strict_json.dumps(reply), call.seq)
+
+    def forget_call(self, call: Call) -> None:
+        """For a call that is known to have cost nothing."""
+        self._rows("DELETE FROM calls WHERE seq = ?", call.seq)
+
+    def _check(self) -> None:
+        if self._rows("PRAGMA application_id") != [(_APPLICATION_ID,)]:
+            raise damaged(self._path, "it is not a Burnish journal")
+        ((version,),) = self._rows("PRAGMA user_version")
+        require_known_format(self._path, version)
+        if self._rows("PRAGMA quick_check(1)") != [("ok",)]:
+            raise damaged(self._path, "it fails SQLite's integrity check")
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, _explained(self._path), self._db:
+            yield self._db
+
+    def _rows(self, statement: str, *values: Any) -> list[Any]:
+        with self._transaction() as db:
+            return db.execute(statement, values).fetchall()
+
+    def _read(self, kind: type[T], text: str, **more: Any) -> T:
+        try:
+            return from_plain(kind, {**strict_json.loads(text), **more})
+        except (ValueError, TypeError) as error:
+            raise damaged(self._path, f"a stored {kind.__name__} cannot be read: {error}") from error
+
+    def _judged(self, rows: list[Any]) -> list[Judged]:
+        return [
+            Judged(self._read(Program, program, source=source), self._read(Verdict, verdict))
+            for source, program, verdict in rows
+        ]
+
+
+def damaged(path: Path, cause: str) -> UsageError:
+    return UsageError(f"{path} is damaged ({cause}). Restore it from a copy, or start a new Run.")
+
+
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise UsageError(
+            f"{path} has format {version}, and this Burnish reads up to format {FORMAT}. Upgrade Burnish."
+        )
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    """Turns the faults of the file and the disk into messages. Any other error is a bug of ours."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _DAMAGE:
+            raise damaged(path, str(error)) from error
+        if code in _DISK_TROUBLE:
+            raise disk.cannot_write(path, str(error)) from error
+        raise
+
+
+def _encodable(text: str) -> str:
+    """SQLite refuses lone surrogates. `Program.id` replaces them in the same way."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,150 @@
+"""A Run: one folder with the journal, the best Program and its Result."""
+
+import contextlib
+import fcntl
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from burnish.core.errors import SetupError, UsageError
+from burnish.core.plain import from_plain
+from burnish.core.problem import Problem
+from burnish.core.result import Result
+from burnish.core.settings import Settings
+from burnish.runs import disk, strict_json
+from burnish.runs.journal import Journal, damaged, require_known_format
+
+JOURNAL = "journal.db"
+MODEL = "model.py"
+RESULT = "result.json"
+_LOCK = ".lock"
+_LEFT_BY_A_KILLED_CREATE = {_LOCK, disk.draft_of(Path(JOURNAL)).name}
+
+
+class Run:
+    """An open Run. One process at a time holds it, until that process closes it or dies."""
+
+    def __init__(self, folder: Path, journal: Journal, lock: BinaryIO) -> None:
+        self.folder = folder
+        self.journal = journal
+        self._lock = lock
+
+    @classmethod
+    def create(cls, folder: Path, problem: Problem, settings: Settings) -> Self:
+        def write_journal() -> None:
+            # Another process may have made a Run here between the first check and the lock.
+            cls.check_free(folder)
+            Journal.create(folder / JOURNAL, problem, settings)
+
+        cls.check_free(folder)
+        with disk.writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        return cls._hold(folder, first=write_journal)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not cls.exists(folder):
+            raise _not_a_run(folder, JOURNAL)
+        return cls._hold(folder)
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return os.path.isfile(folder / JOURNAL)
+
+    @staticmethod
+    def check_free(folder: Path) -> None:
+        """Raises unless `create` would accept the folder. Writes nothing."""
+        if Run.exists(folder):
+            raise UsageError(
+                f"{folder} is occupied by a Run. Go on with `burnish resume {shlex.quote(str(folder))}`, "
+                "or choose another folder with -o."
+            )
+        try:
+            names = set(os.listdir(folder))
+        except FileNotFoundError:
+            return
+        except NotADirectoryError:
+            raise UsageError(
+                f"{folder} is occupied: it is a file, or lies under one. Choose another folder with -o."
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"Cannot use {folder}: {error.strerror}. Choose another folder with -o."
+            ) from error
+        if names - _LEFT_BY_A_KILLED_CREATE:
+            raise UsageError(f"{folder} is occupied by other files. Choose a new or empty folder with -o.")
+
+    @classmethod
+    def _hold(cls, folder: Path, first: Callable[[], None] | None = None) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            with disk.writing(folder):
+                lock = on_failure.enter_context((folder / _LOCK).open("ab"))
+            _acquire(lock, folder)
+            if first:
+                first()
+            run = cls(folder, Journal(folder / JOURNAL), lock)
+            on_failure.pop_all()
+        return run
+
+    def save(self, result: Result, source: str) -> None:
+        text = strict_json.dumps(result, indent=2) + "\n"
+        disk.write_atomically({self.folder / MODEL: source, self.folder / RESULT: text})
+
+    def close(self) -> None:
+        with self._lock:
+            self.journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def read_result(folder: Path) -> Result:
+    text = _read(folder, RESULT)
+    try:
+        data = strict_json.loads(text)
+        # The version comes first: a newer format may hold keys that this one refuses.
+        if isinstance(data, dict) and isinstance(data.get("format"), int):
+            require_known_format(folder / RESULT, data["format"])
+        return from_plain(Result, data)
+    except (ValueError, TypeError) as error:
+        raise damaged(folder / RESULT, str(error)) from error
+
+
+def read_model(folder: Path) -> str:
+    return _read(folder, MODEL)
+
+
+def _read(folder: Path, name: str) -> str:
+    try:
+        return (folder / name).read_bytes().decode()
+    except (FileNotFoundError, NotADirectoryError):
+        if Run.exists(folder):
+            raise UsageError(
+                f"{folder} has no {name} yet. Finish it with `burnish resume {shlex.quote(str(folder))}`."
+            ) from None
+        raise _not_a_run(folder, name) from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {folder / name}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise damaged(folder / name, "it is not UTF-8 text") from error
+
+
+def _not_a_run(folder: Path, missing: str) -> UsageError:
+    cause = f"is not a Run: it has no {missing}" if os.path.exists(folder) else "does not exist"
+    return UsageError(f"{folder} {cause}. Give a folder that `burnish optimize` wrote.")
+
+
+def _acquire(lock: BinaryIO, folder: Path) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UsageError(f"{folder} is in use by another Burnish process. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise SetupError(
+            f"Cannot lock {folder}: {error.strerror}. Keep the Run on a file system that has locks."
+        ) from error

@@ -1,0 +1,33 @@
+"""JSON that any parser reads. It has no NaN or infinity, so the largest float stands for both."""
+
+import json
+import math
+import sys
+from typing import Any
+
+from burnish.core.plain import to_plain
+
+_LARGEST = sys.float_info.max
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    return json.dumps(_finite(to_plain(value)), indent=indent, allow_nan=False)
+
+
+def loads(text: str | bytes) -> Any:
+    return json.loads(text, parse_float=_parse_float)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return -_LARGEST if value < 0 else _LARGEST
+    return value
+
+
+def _parse_float(text: str) -> float:
+    value = float(text)
+    return math.copysign(math.inf, value) if abs(value) == _LARGEST else value
