@@ -1,0 +1,47 @@
+# Each target installs what it needs into $(VENV) first.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Tests start worker processes of their own, so more test processes than this only crowd them.
+JOBS ?= auto --maxprocesses 4
+# The torch to install where $(VENV) has none. Without an NVIDIA GPU, the release that the tests are run on.
+TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),torch,torch==2.13.0)
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+
+.PHONY: demo test test-llm test-gpu lint wheel
+
+# Each demo takes the first free folder: runs/demo, runs/demo-2, and so on.
+demo: $(VENV)/.installed
+	@run=runs/demo; n=1; while [ -e $$run ]; do n=$$((n + 1)); run=runs/demo-$$n; done; \
+	set -x; $(BIN)/burnish optimize examples/conv_attention.py -o $$run
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n $(JOBS)
+
+test-llm: $(VENV)/.installed-dev $(VENV)/.installed-test-llm
+	$(BIN)/pytest -m llm
+
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/pytest -m gpu
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: $(VENV)/.installed-dev
+	$(BIN)/python -m build --wheel
+
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Burnish needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(PIP) show --quiet torch 2>/dev/null || $(PIP) install '$(TORCH)'
+	$(PIP) install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(PIP) install --quiet --editable '.[$*]'
+	touch $@
