@@ -1,0 +1,74 @@
+"""Settings from a config file, flags and `--set` assignments."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from burnish.core.errors import UsageError
+from burnish.core.plain import PlainError, from_plain, to_plain
+from burnish.core.settings import Settings
+
+
+def read_overrides(
+    config: Path | None, assignments: Sequence[str], flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Only what the user gave, as nested tables: the file, then `flags`, then the assignments.
+
+    `flags` maps dotted keys, such as `judge.device`, to values; None means "not given".
+    """
+    overrides = {} if config is None else _read_file(config)
+    given = [(key, value) for key, value in flags.items() if value is not None]
+    for key, value in (*given, *map(_parse_assignment, assignments)):
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        overrides = _merge(overrides, value)
+    return overrides
+
+
+def settings_from(overrides: Mapping[str, Any], base: Settings | None = None) -> Settings:
+    """`base`, or the defaults, with `overrides` laid over it key by key."""
+    try:
+        return from_plain(Settings, _merge(to_plain(base or Settings()), overrides))
+    except PlainError as error:
+        raise UsageError(f"Bad setting: {error}") from None
+
+
+def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    # Windows editors write a byte-order mark, and PowerShell's `>` writes UTF-16.
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        tables = tomllib.loads(data.decode(encoding))
+        from_plain(Settings, tables)
+    except UnicodeDecodeError:
+        raise UsageError(f"The config file {path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"The config file {path} is not valid TOML: {error}.") from None
+    except (PlainError, UsageError) as error:
+        raise UsageError(f"Bad setting in {path}: {error}") from None
+    return tables
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not (equals and text and "." in key and all(key.split("."))):
+        raise UsageError(f"--set takes SECTION.KEY=VALUE, such as pike.candidates=4, not {assignment!r}.")
+    try:
+        (value,) = tomllib.loads(f"value = {text}").values()
+    except ValueError:
+        # The shell strips quotes, so text usually arrives bare.
+        value = text
+    return key, value
