@@ -1,0 +1,65 @@
+"""The closing summary of a Run."""
+
+import shlex
+from pathlib import Path
+
+from burnish.core.result import Result
+from burnish.report import units
+from burnish.report.terminal import View, literal
+from burnish.report.verdict import Fact, fact_table, headline, measured_facts, speed_table
+
+
+def summary(result: Result, folder: Path) -> View:
+    return [
+        headline(result.status, f"{result.problem}: {result.reason}"),
+        *speed_table(result.speedup, result.verdict),
+        *fact_table(_facts(result)),
+        literal(""),
+        *_next_step(result, folder),
+    ]
+
+
+def _facts(result: Result) -> list[Fact]:
+    facts = [("Applied", "\n".join(result.applied))] if result.applied else []
+    if result.verdict:
+        facts += measured_facts(result.verdict)
+    if result.needs_compiler:
+        first_call = result.verdict.first_call_s if result.verdict else None
+        cost = "" if first_call is None else f", which took {units.duration(first_call)} here"
+        facts.append(("Needs Inductor", f"it compiles on its first call in each process{cost}"))
+    facts.append(("Precision", result.precision))
+    if result.environment:
+        facts.append(("Device", units.hardware(result.environment)))
+    effort = (units.duration(result.elapsed_s), units.spending(result.queries, result.cost_usd))
+    return [*facts, ("Search", ", ".join(filter(None, effort)))]
+
+
+def _next_step(result: Result, folder: Path) -> View:
+    model = folder / "model.py"
+    if result.status == "improved":
+        return _usage(folder, result.environment.device if result.environment else "cuda")
+    if result.status == "unchanged":
+        return [
+            literal(f"Nothing beat eager PyTorch, so keep your model as it is. {model} is the reference.")
+        ]
+    if result.status == "unverifiable":
+        return [literal("No speedup is claimed, because a wrong Program would pass this Problem's checks.")]
+    when = "Once that is done, go on" if result.status == "waiting" else "Nothing finished is lost. Go on"
+    return [literal(f"{when} with:"), literal(f"  burnish resume {shlex.quote(str(folder))}", "cyan")]
+
+
+def _usage(folder: Path, device: str) -> View:
+    return [
+        literal(f"Copy {folder / 'model.py'} into your project; it runs without Burnish:"),
+        literal(
+            "  from model import ModelNew\n"
+            f"  fast = ModelNew(*get_init_inputs()).eval().to({device!r})\n"
+            "  fast.load_state_dict(reference.state_dict())",
+            "cyan",
+        ),
+        literal("Or load it from the Run:"),
+        literal(
+            f"  fast = burnish.load({str(folder)!r}, state_dict=reference.state_dict(), device={device!r})",
+            "cyan",
+        ),
+    ]

@@ -1,0 +1,88 @@
+"""A Verdict in the terminal."""
+
+import textwrap
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from burnish.core.verdict import NOISE, Baseline, Ratio, Verdict
+from burnish.report import units
+from burnish.report.terminal import View, literal, table
+
+Fact = tuple[str, str]
+
+_STYLES = {"correct": "green", "improved": "green", "wrong": "red", "failed": "red", "timeout": "red"}
+
+
+def verdict_view(verdict: Verdict) -> View:
+    view: View = [headline(verdict.status, verdict.reason), *speed_table(verdict.speedup, verdict)]
+    facts = measured_facts(verdict)
+    if verdict.first_call_s is not None:
+        facts.append(("First call", units.duration(verdict.first_call_s)))
+    view += fact_table(facts)
+    if verdict.log.strip():
+        view += [literal("\nIts output ended with:"), literal(textwrap.indent(verdict.log.rstrip(), "  "))]
+    return view
+
+
+def headline(status: str, text: str) -> Text:
+    return literal("") + literal(status, f"bold {_STYLES.get(status, 'yellow')}") + literal(f": {text}")
+
+
+def speed_table(speedup: dict[str, Ratio] | None, verdict: Verdict | None) -> View:
+    if not speedup:
+        return []
+    baselines = verdict.baselines if verdict else {}
+    rows = []
+    for name, ratio in speedup.items():
+        baseline = baselines.get(name)
+        style = "green" if ratio.is_win else "red" if ratio.high * NOISE < 1 else ""
+        rows.append(
+            (
+                literal(name),
+                literal(units.times(ratio.ratio), f"bold {style}"),
+                literal(units.interval(ratio)),
+                literal(units.milliseconds(baseline.time_ms if baseline else None)),
+                literal(_stand_in(name, baseline), "dim"),
+            )
+        )
+    return [literal(""), table(("over", "speedup", "95% interval", "its time", ""), rows, right=(1, 3))]
+
+
+def measured_facts(verdict: Verdict) -> list[Fact]:
+    facts = []
+    if verdict.time_ms is not None:
+        facts.append(("Time", f"{units.milliseconds(verdict.time_ms)} a call"))
+    if error := _error_lines(verdict):
+        facts.append(("Error", "\n".join(error)))
+    if verdict.outputs_checked:
+        weights = "" if verdict.weights_varied else "; the weights could not be varied"
+        facts.append(("Checked", units.counted(verdict.outputs_checked, "output") + weights))
+    if verdict.peak_memory_bytes is not None:
+        eager = verdict.baselines["eager"].peak_memory_bytes if "eager" in verdict.baselines else None
+        beside = "" if eager is None else f" (eager: {units.size(eager)})"
+        facts.append(("Peak memory", units.size(verdict.peak_memory_bytes) + beside))
+    return facts + [("Note", note) for note in verdict.notes]
+
+
+def fact_table(facts: Sequence[Fact]) -> View:
+    rows = [(literal(name, "dim"), literal(text)) for name, text in facts]
+    return [literal(""), table(("", ""), rows)] if rows else []
+
+
+def _stand_in(name: str, baseline: Baseline | None) -> str:
+    return f"as {baseline.program}" if baseline and baseline.program not in ("", name) else ""
+
+
+def _error_lines(verdict: Verdict) -> list[str]:
+    lines = []
+    if verdict.relative_error is not None:
+        lines.append(f"{units.scientific(verdict.relative_error)} relative, on the given weights and inputs")
+    if verdict.errors:
+        worst = max(verdict.errors, key=lambda error: error.share)
+        within = f"{worst.share:.0%} of the limit at worst" if worst.share <= 1 else "past the limit"
+        lines.append(
+            f"{within}: {units.scientific(worst.error)} against {units.scientific(worst.limit)} "
+            f"({worst.output}, {worst.measure}, probe {worst.probe})"
+        )
+    return lines
