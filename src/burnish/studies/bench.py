@@ -1,0 +1,128 @@
+"""One Run for each problem of a suite, side by side on one Machine."""
+
+import dataclasses
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from burnish.api.optimize import optimize, resume
+from burnish.core.errors import BurnishError, Halt, Waiting
+from burnish.core.plain import to_plain
+from burnish.core.settings import Settings, require_positive
+from burnish.llm.asker import preflight
+from burnish.report.progress import Board
+from burnish.runs.run import Run
+from burnish.studies.budgets import raised_caps, run_budget
+from burnish.studies.folder import Earlier, holding, read_earlier, require_usable, write_results
+from burnish.studies.results import Results, Row, tally
+from burnish.studies.selection import find_problems, select
+from burnish.studies.tables import outcome
+from burnish.workers.machine import Machine
+
+
+def bench(
+    folder: Path,
+    out: Path,
+    settings: Settings,
+    *,
+    only: Sequence[str] | None = None,
+    max_total_cost: float | None = None,
+    board: Board,
+) -> Results:
+    """Keeps the finished Runs in `out`, resumes the others and starts the rest. Ctrl-C stops them all."""
+    require_positive("bench", or_zero=True, max_total_cost=max_total_cost)
+    problems = find_problems(folder)
+    selected = select(problems, only)
+    names = [path.stem for path in selected]
+    require_usable(out, problems)
+    preflight(_for_each_run(settings, max_total_cost, names, {}))
+
+    with Machine(settings.judge.device) as machine:
+        environment = machine.environment
+        with holding(out):
+            earlier = read_earlier(out, problems, settings, environment)
+            each = _for_each_run(settings, max_total_cost, names, earlier)
+            todo = [path for path in selected if not _is_kept(earlier.get(path.stem), each)]
+            rows = {name: Row(name, "pending", "It has not started.") for name in names}
+            rows |= {name: found.row for name, found in earlier.items()}
+
+            def save() -> Results:
+                ordered = [rows[path.stem] for path in problems if path.stem in rows]
+                results = tally(ordered, names, settings, max_total_cost, environment)
+                write_results(out, results)
+                return results
+
+            def record(row: Row) -> None:
+                rows[row.problem] = row
+                save()
+
+            save()
+            board.log(
+                f"{len(todo)} to run, {len(selected) - len(todo)} kept, up to {machine.width} at a time"
+            )
+            interrupted = _run_all(todo, lambda path: _run(path, out, each, machine, board), record, machine)
+            results = save()
+    return dataclasses.replace(results, status="stopped") if interrupted else results
+
+
+def _for_each_run(
+    settings: Settings, max_total_cost: float | None, names: Sequence[str], earlier: dict[str, Earlier]
+) -> Settings:
+    spent = {name: found.spent_usd for name, found in earlier.items()}
+    selected = [spent.pop(name, 0.0) for name in names]
+    budget = run_budget(settings.budget, max_total_cost, selected, list(spent.values()))
+    return dataclasses.replace(settings, budget=budget)
+
+
+def _is_kept(found: Earlier | None, settings: Settings) -> bool:
+    if found is None or found.budget is None:
+        return False
+    return found.row.finished and not raised_caps(found.budget, settings.budget)
+
+
+def _run_all(
+    todo: Sequence[Path], run: Callable[[Path], Row], record: Callable[[Row], None], machine: Machine
+) -> bool:
+    """Records each Row, in this thread, as it comes. Returns whether Ctrl-C cut the work short."""
+    pool = ThreadPoolExecutor(machine.width, thread_name_prefix="bench")
+    unrecorded = set()
+    try:
+        for path in todo:
+            unrecorded.add(pool.submit(run, path))
+        for future in as_completed(unrecorded):
+            record(future.result())
+            unrecorded.remove(future)
+    except BaseException as cause:
+        pool.shutdown(wait=False, cancel_futures=True)
+        machine.interrupt()
+        pool.shutdown()
+        if not isinstance(cause, KeyboardInterrupt):
+            raise
+        for future in unrecorded:
+            if not future.cancelled():
+                record(future.result())
+        return True
+    pool.shutdown()
+    return False
+
+
+def _run(path: Path, out: Path, settings: Settings, machine: Machine, board: Board) -> Row:
+    name, folder, started = path.stem, out / path.stem, time.monotonic()
+    progress = board.line(name)
+    try:
+        if Run.exists(folder):
+            overrides = {"budget": to_plain(settings.budget), "judge": {"device": machine.environment.device}}
+            row = Row.of(name, resume(folder, overrides, machine=machine, progress=progress))
+        else:
+            row = Row.of(name, optimize(path, folder, settings, machine=machine, progress=progress))
+    except Halt as halt:
+        row = Row(name, "waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
+    except BurnishError as error:
+        row = Row(name, "error", str(error), elapsed_s=time.monotonic() - started)
+    except Exception as bug:
+        # Hours of other problems must not be lost to it. The bench still ends as crashed, with the traceback.
+        row = Row(name, "crashed", f"{type(bug).__name__}: {bug}", traceback=traceback.format_exc())
+    board.finish(name, outcome(row))
+    return row

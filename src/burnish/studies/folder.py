@@ -1,0 +1,184 @@
+"""A bench's folder: one Run a problem, `results.json` and `results.md`."""
+
+import contextlib
+import dataclasses
+import importlib.util
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from burnish.core.errors import UsageError
+from burnish.core.plain import from_plain, to_plain
+from burnish.core.problem import Environment
+from burnish.core.settings import Budget, Settings
+from burnish.runs import disk, strict_json
+from burnish.runs.journal import require_known_format
+from burnish.runs.run import RESULT, Run, read_result
+from burnish.studies.budgets import raised_caps
+from burnish.studies.results import Results, Row
+from burnish.studies.tables import markdown
+
+RESULTS = "results.json"
+TABLE = "results.md"
+_LOCK = ".bench.lock"
+_ELSEWHERE = "choose another folder with -o."
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What the folder already holds about one problem."""
+
+    row: Row
+    budget: Budget | None = None
+    """None if there is no Run."""
+    spent_usd: float = 0.0
+
+
+def require_usable(out: Path, problems: Sequence[Path]) -> None:
+    """Raises if `out` holds what is not this suite's. Writes nothing."""
+    try:
+        names = sorted(name for name in os.listdir(out) if not name.startswith("."))
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise UsageError(f"Cannot use {out}: {error.strerror}. Please {_ELSEWHERE}") from None
+    stems = {path.stem for path in problems}
+    is_bench = _read_results(out) is not None
+    for name in names:
+        is_run = Run.exists(out / name)
+        if is_run and name not in stems:
+            raise UsageError(
+                f"{out} is occupied: the Run {name} has no problem file in {problems[0].parent}. "
+                f"Move it away, or {_ELSEWHERE}"
+            )
+        if name in stems and not is_run:
+            Run.check_free(out / name)
+        elif not (is_run or is_bench):  # Logs and notes may lie beside a bench's own results.
+            raise UsageError(f"{out} is occupied by other files, such as {name}. Please {_ELSEWHERE}")
+
+
+@contextlib.contextmanager
+def holding(out: Path) -> Iterator[None]:
+    """Makes the folder, and keeps a second bench out of it."""
+    lock = filelock.FileLock(out / _LOCK)
+    with disk.writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UsageError(f"{out} is in use by another bench. Wait for it, or {_ELSEWHERE}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def read_earlier(
+    out: Path, problems: Sequence[Path], settings: Settings, environment: Environment
+) -> dict[str, Earlier]:
+    """Raises if anything there was measured under other settings or on another problem file.
+
+    The Runs themselves are the record, so Runs that were copied in from other hosts count too.
+    """
+    earlier = {}
+    if results := _read_results(out):
+        _require_alike(out, results.settings, results.environment, settings, environment)
+        _require_no_smaller(out, results.settings.budget, settings.budget)
+        failed = (row for row in results.problems if row.status in ("error", "crashed"))
+        earlier = {row.problem: Earlier(row) for row in failed}
+    for path in problems:
+        if Run.exists(out / path.stem):
+            run = _read_run(out / path.stem, path, settings, environment)
+            if path.stem in earlier and not run.row.finished:
+                run = dataclasses.replace(run, row=earlier[path.stem].row)
+            earlier[path.stem] = run
+    return {path.stem: earlier[path.stem] for path in problems if path.stem in earlier}
+
+
+def write_results(out: Path, results: Results) -> None:
+    text = strict_json.dumps(results, indent=2) + "\n"
+    disk.write_atomically({out / RESULTS: text, out / TABLE: markdown(results)})
+
+
+def _read_results(out: Path) -> Results | None:
+    path = out / RESULTS
+    try:
+        data = strict_json.loads(path.read_bytes())
+        if isinstance(data, dict) and isinstance(data.get("format"), int):
+            require_known_format(path, data["format"])
+        return from_plain(Results, data)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, TypeError):
+        raise UsageError(
+            f"{out} is occupied: its {RESULTS} is not a bench's, or is damaged. Move it away, or {_ELSEWHERE}"
+        ) from None
+
+
+def _read_run(folder: Path, path: Path, settings: Settings, environment: Environment) -> Earlier:
+    with Run.open(folder) as run:
+        problem, stored, calls = run.journal.problem, run.journal.settings, run.journal.calls()
+    if _lines_of(path) != problem.source.removeprefix("\ufeff").splitlines():
+        raise UsageError(
+            f"{path} has changed since its Run began. Remove {folder} to start that problem again, "
+            f"or {_ELSEWHERE}"
+        )
+    if (folder / RESULT).exists():
+        row = Row.of(path.stem, read_result(folder))
+    else:
+        row = Row(path.stem, "stopped", "It was cut short before its first result.")
+    _require_alike(folder, stored, row.environment, settings, environment)
+    # A call that a kill left unanswered may have been billed in full.
+    costs = (call.reply.cost_usd if call.reply else call.reserved_usd for call in calls)
+    return Earlier(row, stored.budget, sum(filter(None, costs), 0.0))
+
+
+def _lines_of(path: Path) -> list[str] | None:
+    try:
+        return importlib.util.decode_source(path.read_bytes()).splitlines()
+    except (OSError, SyntaxError, UnicodeDecodeError):
+        return None
+
+
+def _require_alike(
+    folder: Path, stored: Settings, stored_on: Environment | None, settings: Settings, on: Environment
+) -> None:
+    before, now = _comparable(stored, stored_on or on), _comparable(settings, on)
+    changes = [
+        f"{key} was {_spelled(before.get(key))} and is now {_spelled(now.get(key))}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise UsageError(
+            f"{folder} was run with other settings: {'; '.join(changes)}. Give the same ones, or {_ELSEWHERE}"
+        )
+
+
+def _require_no_smaller(out: Path, before: Budget, now: Budget) -> None:
+    for name in raised_caps(now, before):
+        raise UsageError(
+            f"{out} was run with a larger budget: budget.{name} was {_spelled(getattr(before, name))} "
+            f"and is now {getattr(now, name)}. Give at least as much, or {_ELSEWHERE}"
+        )
+
+
+def _comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
+    """Dotted keys. Which GPU is used, and in what order the baselines are named, makes no difference."""
+    sections = to_plain(settings)
+    del sections["budget"]
+    sections |= {f"roles.{role}": llm for role, llm in sections.pop("roles").items()}
+    flat = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    flat["judge.device"] = "cuda" if environment.on_gpu else "cpu"
+    flat["judge.baselines"] = ",".join(sorted({"eager", *settings.judge.baselines}))
+    return flat
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "unset" if value is None else str(value)

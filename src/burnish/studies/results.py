@@ -1,0 +1,117 @@
+"""The content of a bench's `results.json`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from burnish.core.problem import Environment
+from burnish.core.program import Origin
+from burnish.core.result import FORMAT, Result
+from burnish.core.settings import Settings
+from burnish.core.verdict import Baseline, Ratio, Verdict
+from burnish.studies.scores import Score, score
+
+RowStatus = Literal[
+    "improved", "unchanged", "unverifiable", "waiting", "stopped", "pending", "error", "crashed"
+]
+"""A Run's status, or: not started, refused with a `BurnishError`, ended by a bug of ours."""
+
+BenchStatus = Literal["done", "waiting", "stopped", "crashed"]
+
+
+@dataclass(frozen=True)
+class Row:
+    problem: str
+    status: RowStatus
+    reason: str
+    origin: Origin | None = None
+    applied: tuple[str, ...] = ()
+    needs_compiler: bool = False
+    time_ms: float | None = None
+    speedup: dict[str, Ratio] | None = None
+    baselines: dict[str, Baseline] = field(default_factory=dict)
+    peak_memory_bytes: int | None = None
+    relative_error: float | None = None
+    queries: int = 0
+    cost_usd: float | None = None
+    elapsed_s: float = 0.0
+    environment: Environment | None = None
+    traceback: str | None = None
+
+    @staticmethod
+    def of(problem: str, result: Result) -> "Row":
+        verdict = result.verdict or Verdict("failed", "nothing was judged")
+        return Row(
+            problem,
+            result.status,
+            result.reason,
+            origin=result.origin,
+            applied=result.applied,
+            needs_compiler=result.needs_compiler,
+            time_ms=verdict.time_ms,
+            speedup=result.speedup,
+            baselines=verdict.baselines,
+            peak_memory_bytes=verdict.peak_memory_bytes,
+            relative_error=verdict.relative_error,
+            queries=result.queries,
+            cost_usd=result.cost_usd,
+            elapsed_s=result.elapsed_s,
+            environment=result.environment,
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("improved", "unchanged", "unverifiable")
+
+    def ratio_over(self, baseline: str) -> float | None:
+        """What the scores count. None is a failure."""
+        if self.status not in ("improved", "unchanged"):
+            return None
+        if baseline == "eager" and self.origin == "reference":
+            return 1.0  # The reference is eager, and timing noise must not earn it a place in fast_1.
+        speedup = (self.speedup or {}).get(baseline)
+        return speedup.ratio if speedup else None
+
+
+@dataclass(frozen=True)
+class Results:
+    format: int
+    status: BenchStatus
+    """Of the problems that the last command selected."""
+    settings: Settings
+    max_total_cost: float | None
+    environment: Environment
+    queries: int
+    cost_usd: float | None
+    scores: dict[str, Score]
+    problems: tuple[Row, ...]
+
+
+def tally(
+    rows: Sequence[Row],
+    selected: Sequence[str],
+    settings: Settings,
+    max_total_cost: float | None,
+    environment: Environment,
+) -> Results:
+    costs = [row.cost_usd for row in rows if row.queries]
+    baselines = dict.fromkeys(("eager", *settings.judge.baselines))
+    return Results(
+        format=FORMAT,
+        status=_status({row.status for row in rows if row.problem in selected}),
+        settings=settings,
+        max_total_cost=max_total_cost,
+        environment=environment,
+        queries=sum(row.queries for row in rows),
+        cost_usd=None if None in costs else sum(filter(None, costs), 0.0),
+        scores={name: score([row.ratio_over(name) for row in rows]) for name in baselines},
+        problems=tuple(rows),
+    )
+
+
+def _status(statuses: set[RowStatus]) -> BenchStatus:
+    if statuses & {"stopped", "pending"}:
+        return "stopped"
+    if "crashed" in statuses:
+        return "crashed"
+    return "waiting" if "waiting" in statuses else "done"

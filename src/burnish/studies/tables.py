@@ -1,0 +1,123 @@
+"""A bench's results as tables, for the terminal and in Markdown."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from burnish.report import units
+from burnish.report.terminal import View, literal, table
+from burnish.studies.results import Results, Row
+from burnish.studies.scores import FAST_P
+
+Grid = tuple[list[str], list[list[str]]]
+
+_CLOSING = {
+    "done": "",
+    "crashed": " The same command tries the crashed problems again.",
+    "stopped": " The bench is unfinished; the same command goes on.",
+    "waiting": " Some Runs are waiting; once they have what they need, the same command goes on.",
+}
+
+
+def outcome(row: Row) -> str:
+    """One line for a problem that has just ended."""
+    if row.status not in ("improved", "unchanged") or not row.speedup:
+        return f"{row.status}: {row.reason}"
+    ratios = ", ".join(f"{units.times(speedup.ratio)} {name}" for name, speedup in row.speedup.items())
+    return f"{row.status} in {units.duration(row.elapsed_s)}: {ratios}"
+
+
+def terminal_view(results: Results, out: Path) -> View:
+    header = ["problem", "status", "time", *(f"over {name}" for name in results.scores)]
+    rows = [
+        [row.problem, row.status, units.milliseconds(row.time_ms)]
+        + [units.times(row.ratio_over(name)) for name in results.scores]
+        for row in results.problems
+    ]
+    reasons = [literal(f"{row.problem}: {row.reason}") for row in _unscored(results)]
+    score_header, score_rows = _scores(results)
+    return [
+        table(header, rows, right=range(2, len(header))),
+        *([literal(""), *reasons] if reasons else []),
+        literal(""),
+        table(score_header, score_rows, right=range(1, len(score_header))),
+        literal(f"\n{_conditions(results)}"),
+        literal(f"The details are in {out / 'results.md'} and results.json.{_CLOSING[results.status]}"),
+    ]
+
+
+def markdown(results: Results) -> str:
+    blocks = [
+        "# Bench results",
+        _escaped(_conditions(results)),
+        "## Scores",
+        "A failure, which is any problem without a checked speedup over that baseline, "
+        "counts as 1 in the geomean and the mean.",
+        _markdown_table(*_scores(results)),
+        "## Problems",
+        "Speedups are given with their 95% intervals.",
+        _markdown_table(*_details(results)),
+    ]
+    if unscored := _unscored(results):
+        lines = (f"- {_escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in unscored)
+        blocks += ["## Without a result", "\n".join(lines)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _unscored(results: Results) -> list[Row]:
+    return [row for row in results.problems if row.ratio_over("eager") is None and row.status != "pending"]
+
+
+def _conditions(results: Results) -> str:
+    environments = [row.environment for row in results.problems if row.environment] or [results.environment]
+    hardware = " and ".join(dict.fromkeys(map(units.hardware, environments)))
+    effort = units.spending(results.queries, results.cost_usd) or "no LLM queries"
+    count = units.counted(len(results.problems), "problem")
+    return f"{count} on {hardware}; precision {results.settings.judge.precision}; {effort}."
+
+
+def _scores(results: Results) -> Grid:
+    scores = results.scores.values()
+    return ["score", *(f"over {name}" for name in results.scores)], [
+        ["geomean", *(f"{score.geomean:.3f}x" for score in scores)],
+        ["failures", *(f"{score.failures} of {score.problems}" for score in scores)],
+        ["mean", *(units.times(score.mean) for score in scores)],
+        ["minimum", *(units.times(score.minimum) for score in scores)],
+        ["success rate", *(f"{score.success_rate:.0%}" for score in scores)],
+        *([f"fast_{p}", *(f"{score.fast_p[str(p)]:.0%}" for score in scores)] for p in FAST_P),
+    ]
+
+
+def _details(results: Results) -> Grid:
+    header = ["problem", "status", "time", *(f"over {name}" for name in results.scores)]
+    header += ["relative error", "peak memory", "needs Inductor", "search", "applied"]
+    return header, [
+        [
+            row.problem,
+            row.status,
+            units.milliseconds(row.time_ms),
+            *(_speedup_cell(row, name) for name in results.scores),
+            units.scientific(row.relative_error),
+            units.size(row.peak_memory_bytes),
+            "yes" if row.needs_compiler else "no" if row.origin else units.MISSING,
+            units.duration(row.elapsed_s) if row.elapsed_s else units.MISSING,
+            "; ".join(row.applied) or units.MISSING,
+        ]
+        for row in results.problems
+    ]
+
+
+def _speedup_cell(row: Row, baseline: str) -> str:
+    ratio, measured = row.ratio_over(baseline), (row.speedup or {}).get(baseline)
+    if measured and measured.ratio == ratio:
+        return f"{units.times(ratio)} ({units.interval(measured)})"
+    return units.times(ratio)
+
+
+def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join(f"| {' | '.join(map(_escaped, cells))} |" for cells in lines)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\|*<\[])", r"\\\1", " ".join(text.split()))
