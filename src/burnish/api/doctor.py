@@ -1,0 +1,75 @@
+"""What this machine has of the things that Burnish uses, with the fix for each one that it lacks."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from burnish.core.errors import SetupError
+from burnish.core.settings import JudgeSettings
+from burnish.report import units
+from burnish.report.checkup import Checkup, Finding
+from burnish.workers.machine import Machine
+
+KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY")
+
+
+def examine(device: str | None = None) -> Checkup:
+    device = JudgeSettings(device=device).device
+    torch = _package("torch", (2, 11), "Run: pip install 'torch>=2.11'", required=True)
+    findings = {
+        "python": Finding(f"{platform.python_version()} ({sys.executable})"),
+        "torch": torch,
+        "triton": _package("triton", (3, 6), "GPU kernels need it. Run: pip install 'triton>=3.6'"),
+        **({} if torch.fix else _hardware(device)),
+        "c++": _program(
+            [os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")],
+            "Inductor needs it, and so do the compile and tuned baselines. Install g++, or set CXX.",
+        ),
+        "nvcc": _program(
+            ["nvcc", str(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc"))],
+            "Only CUDA C++ Programs need it. Install the CUDA toolkit, or set CUDA_HOME.",
+        ),
+        "llm client": _package(
+            "pydantic-ai-slim",
+            (),
+            "--llm PROVIDER:MODEL needs it. Run: pip install 'pydantic-ai-slim[openai,anthropic,google]'",
+        ),
+        "llm keys": _keys(),
+    }
+    return Checkup(not any(f.required and f.fix for f in findings.values()), findings)
+
+
+def _hardware(device: str | None) -> dict[str, Finding]:
+    try:
+        with Machine(device) as machine:
+            environment, memory = machine.environment, units.size(machine.memory_bytes)
+            found = f"{environment.device_name} ({environment.device}), {memory}"
+            return {"device": Finding(found, required=True), "cores": Finding(str(machine.cores))}
+    except SetupError as error:
+        return {"device": Finding("not usable", str(error), required=True)}
+
+
+def _package(name: str, least: tuple[int, ...], fix: str, *, required: bool = False) -> Finding:
+    try:
+        version = importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return Finding(f"{name} is not installed", fix, required)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < least:
+        return Finding(f"{name} {version} is too old", fix, required)
+    return Finding(f"{name} {version}", None, required)
+
+
+def _program(candidates: list[str], fix: str) -> Finding:
+    path = next(filter(None, map(shutil.which, candidates)), None)
+    return Finding(path) if path else Finding(f"{candidates[0]} is not found", fix)
+
+
+def _keys() -> Finding:
+    names = [name for name in KEY_VARIABLES if os.environ.get(name)]
+    if names:
+        return Finding("set: " + ", ".join(names))
+    return Finding("none is set", f"The rules need none. For agents, set one of {', '.join(KEY_VARIABLES)}.")

@@ -1,0 +1,33 @@
+"""`burnish check`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from burnish.cli.exits import Exit
+from burnish.cli.flags import Json, judge_flags, taking
+
+
+@taking(judge_flags)
+def check(
+    overrides: dict[str, Any],
+    problem: Annotated[Path, Argument(metavar="PROBLEM", help="The file with the reference Model.")],
+    program: Annotated[Path, Argument(metavar="PROGRAM", help="A file with ModelNew, or a Run's folder.")],
+    as_json: Json = False,
+) -> Exit:
+    """Judge one Program, or a Run's best.
+
+    A Run is held to its own precision unless --precision is given.
+    """
+    from burnish.api.check import check as check_program
+    from burnish.api.config import settings_from
+    from burnish.report.progress import spinner
+    from burnish.report.terminal import show
+    from burnish.report.verdict import verdict_view
+
+    settings_from(overrides)  # Refuses a bad value in the same words as the other commands.
+    with spinner(f"judging {program}"):
+        verdict = check_program(problem, program, **overrides.get("judge", {}))
+    show(verdict, verdict_view(verdict), as_json=as_json)
+    return Exit.DONE if verdict.correct else Exit.NOT_CORRECT

@@ -1,0 +1,130 @@
+"""The flags that several commands share, and the setting that each one stands for."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from burnish.cli.exits import Exit
+from burnish.core.errors import UsageError
+
+Command = Callable[..., Exit]
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+Device = Annotated[
+    str | None, Option(metavar="cpu|cuda|cuda:N", help="Default: cuda where there is a GPU, else cpu.")
+]
+
+
+def judge_flags(
+    device: Device = None,
+    precision: Annotated[
+        str | None, Option(metavar="native|fp16|bf16", help="The accuracy contract. Default: native.")
+    ] = None,
+    atol: Annotated[
+        float | None, Option(metavar="X", help="Add an element-wise test with this absolute tolerance.")
+    ] = None,
+    rtol: Annotated[
+        float | None, Option(metavar="X", help="Add an element-wise test with this relative tolerance.")
+    ] = None,
+    baselines: Annotated[
+        str | None,
+        Option(
+            metavar="NAMES",
+            help="Comma-separated, from eager, compile, tuned and autotune. "
+            "Default: the first three; for check, eager.",
+        ),
+    ] = None,
+    program_timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Time for one Program to build and pass its checks.")
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "judge.device": device,
+        "judge.precision": precision,
+        "judge.atol": atol,
+        "judge.rtol": rtol,
+        "judge.baselines": None if baselines is None else tuple(split_commas(baselines)),
+        "judge.program_timeout": program_timeout,
+    }
+
+
+def search_flags(
+    llm: Annotated[
+        str | None,
+        Option(metavar="SPEC", help="PROVIDER:MODEL, command:CMD or files. Without it only the rules run."),
+    ] = None,
+    llm_url: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")] = None,
+    llm_for: Annotated[
+        list[str] | None, Option(metavar="ROLE=SPEC", help="Another model for one role. Repeatable.")
+    ] = None,
+    strategy: Annotated[
+        str | None, Option(metavar="auto|pike-b", help="How the agents search. Default: auto.")
+    ] = None,
+    no_rules: Annotated[bool, Option("--no-rules", help="Skip the deterministic rules.")] = False,
+    max_queries: Annotated[
+        int | None, Option(metavar="N", help="Hard cap on a Run's LLM queries. Default: 300.")
+    ] = None,
+    max_cost: Annotated[float | None, Option(metavar="USD", help="Hard cap on a Run's LLM cost.")] = None,
+    max_time: Annotated[float | None, Option(metavar="SECONDS", help="Hard cap on a Run's search.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="The Run's seed. Default: 0.")] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Settings from a file. Flags override it.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option("--set", metavar="SECTION.KEY=VALUE", help="Any setting; overrides flags. Repeatable."),
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "llm.spec": llm,
+        "llm.url": llm_url,
+        **dict(map(_role_spec, llm_for or ())),
+        "search.strategy": strategy,
+        "search.rules": False if no_rules else None,
+        "search.seed": seed,
+        "budget.max_queries": max_queries,
+        "budget.max_cost": max_cost,
+        "budget.max_time": max_time,
+        "config": config,
+        "assignments": assignments,
+    }
+
+
+def taking(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
+    """Gives a command the flags of `groups`, and hands it what the user set as `overrides`."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "overrides"]
+        shared = {group: inspect.signature(group).parameters for group in groups}
+
+        @functools.wraps(command)
+        def run(**arguments: Any) -> Exit:
+            from burnish.api.config import read_overrides
+
+            flags: dict[str, Any] = {}
+            for group, names in shared.items():
+                flags |= group(**{name: arguments.pop(name) for name in names})
+            config, assignments = flags.pop("config", None), flags.pop("assignments", None)
+            return command(overrides=read_overrides(config, assignments or (), flags), **arguments)
+
+        parameters = [*own, *(p for group in shared.values() for p in group.values())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        return run
+
+    return decorate
+
+
+def split_commas(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _role_spec(text: str) -> tuple[str, str]:
+    role, _, spec = (part.strip() for part in text.partition("="))
+    if not (role.isidentifier() and spec):
+        raise UsageError(f"--llm-for takes ROLE=SPEC, such as fixer=openai:MODEL, not {text!r}.")
+    return f"roles.{role}.spec", spec
