@@ -47,7 +47,7 @@ def _hardware(device: str | None) -> dict[str, Finding]:
     try:
         with Machine(device) as machine:
             environment, memory = machine.environment, units.size(machine.memory_bytes)
-            found = f"{environment.device_name} ({environment.device}), {memory}"
+            found = f"{environment.device_name} ({environment.device}), {memory} free"
             return {"device": Finding(found, required=True), "cores": Finding(str(machine.cores))}
     except SetupError as error:
         return {"device": Finding("not usable", str(error), required=True)}

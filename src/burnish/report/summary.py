@@ -44,8 +44,9 @@ def _next_step(result: Result, folder: Path) -> View:
         ]
     if result.status == "unverifiable":
         return [literal("No speedup is claimed, because a wrong Program would pass this Problem's checks.")]
-    when = "Once that is done, go on" if result.status == "waiting" else "Nothing finished is lost. Go on"
-    return [literal(f"{when} with:"), literal(f"  burnish resume {shlex.quote(str(folder))}", "cyan")]
+    kept = f"{model} holds the best Program so far. " if result.speedup else ""
+    when = "Once the Run has what it waits for, go on" if result.status == "waiting" else "Go on"
+    return [literal(f"{kept}{when} with:"), literal(f"  burnish resume {shlex.quote(str(folder))}", "cyan")]
 
 
 def _usage(folder: Path, device: str) -> View:

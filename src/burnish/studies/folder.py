@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import importlib.util
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from burnish.core.errors import UsageError
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Environment
 from burnish.core.settings import Budget, Settings
+from burnish.problems.files import read_source
 from burnish.runs import disk, strict_json
 from burnish.runs.journal import require_known_format
 from burnish.runs.run import RESULT, Run, read_result
@@ -122,7 +122,7 @@ def _read_results(out: Path) -> Results | None:
 def _read_run(folder: Path, path: Path, settings: Settings, environment: Environment) -> Earlier:
     with Run.open(folder) as run:
         problem, stored, calls = run.journal.problem, run.journal.settings, run.journal.calls()
-    if _lines_of(path) != problem.source.removeprefix("\ufeff").splitlines():
+    if read_source(path, "problem") != problem.source:
         raise UsageError(
             f"{path} has changed since its Run began. Remove {folder} to start that problem again, "
             f"or {_ELSEWHERE}"
@@ -135,13 +135,6 @@ def _read_run(folder: Path, path: Path, settings: Settings, environment: Environ
     # A call that a kill left unanswered may have been billed in full.
     costs = (call.reply.cost_usd if call.reply else call.reserved_usd for call in calls)
     return Earlier(row, stored.budget, sum(filter(None, costs), 0.0))
-
-
-def _lines_of(path: Path) -> list[str] | None:
-    try:
-        return importlib.util.decode_source(path.read_bytes()).splitlines()
-    except (OSError, SyntaxError, UnicodeDecodeError):
-        return None
 
 
 def _require_alike(

@@ -1,0 +1,23 @@
+import json
+
+from typer.testing import CliRunner
+
+from burnish.cli import app
+
+
+def test_it_names_what_is_there_and_never_shows_a_key():
+    env = {"OPENAI_API_KEY": "hush-hush", "CXX": "no-such-compiler"}
+    done = CliRunner().invoke(app, ["doctor", "--device", "cpu", "--json"], env=env)
+    checkup = json.loads(done.stdout)
+    assert (done.exit_code, checkup["ready"]) == (0, True)
+    assert "(cpu)" in checkup["findings"]["device"]["found"]
+    assert "OPENAI_API_KEY" in checkup["findings"]["llm keys"]["found"]
+    assert "CXX" in checkup["findings"]["c++"]["fix"]
+    assert "hush" not in done.output
+
+
+def test_a_missing_gpu_is_not_ready():
+    done = CliRunner().invoke(app, ["doctor", "--device", "cuda"], env={"CUDA_VISIBLE_DEVICES": ""})
+    assert done.exit_code == 2
+    assert ["missing", "device"] in [line.split()[:2] for line in done.stdout.splitlines()]
+    assert "Not ready" in done.stdout

@@ -1,0 +1,258 @@
+"""The bench's own logic, on real Run folders, with a script in the place of the search."""
+
+import io
+import json
+import shutil
+import signal
+import threading
+
+import pytest
+from rich.console import Console
+
+from burnish.api.config import settings_from
+from burnish.core.errors import ProblemError, SetupError, UsageError
+from burnish.core.problem import Environment, Problem
+from burnish.core.query import Query
+from burnish.core.result import Progress, Result
+from burnish.core.verdict import Ratio
+from burnish.report.progress import Board
+from burnish.runs.run import Run
+from burnish.studies import bench as bench_module
+from burnish.studies.folder import holding
+
+
+class Script:
+    """Stands for the Machine and the search. A problem's source is its speedup, or how it fails."""
+
+    environment = Environment("cpu", "a CPU", "2.13.0")
+    width = 1
+
+    def __init__(self):
+        self.calls = []
+        self.budgets = {}
+        self.presses_ctrl_c_in = None
+        self.interrupted = threading.Event()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.interrupted.clear()
+
+    def interrupt(self):
+        self.interrupted.set()
+
+    def optimize(self, path, out, settings, *, machine, progress):
+        self.calls.append(f"optimize {path.stem}")
+        if path.read_text() == "broken":
+            raise ProblemError("It has no | Model.")
+        if path.read_text() == "bug":
+            raise KeyError("ours")
+        with Run.create(out, Problem(path.stem, path.read_text()), settings) as run:
+            return self.search(run, progress)
+
+    def resume(self, folder, overrides, *, machine, progress):
+        self.calls.append(f"resume {folder.name}")
+        with Run.open(folder) as run:
+            run.journal.set_settings(settings_from(overrides, run.journal.settings))
+            return self.search(run, progress)
+
+    def search(self, run, progress):
+        name, ratio = run.journal.problem.name, float(run.journal.problem.source)
+        self.budgets[name] = run.journal.settings.budget
+        progress(Progress("rules"))
+        result = Result(name, "improved", "", {"eager": Ratio(ratio, ratio, ratio)}, origin="rules")
+        if name == self.presses_ctrl_c_in:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            assert self.interrupted.wait(60)
+            result = Result(name, "stopped", "Interrupted.")
+        run.save(result, "")
+        return result
+
+
+@pytest.fixture
+def script(monkeypatch):
+    script = Script()
+    monkeypatch.setattr(bench_module, "Machine", lambda device: script)
+    monkeypatch.setattr(bench_module, "optimize", script.optimize)
+    monkeypatch.setattr(bench_module, "resume", script.resume)
+    return script
+
+
+@pytest.fixture
+def suite(tmp_path):
+    folder = tmp_path / "suite"
+    folder.mkdir()
+    for name, source in {"1_a": "4", "2_b": "2", "10_c": "broken"}.items():
+        (folder / f"{name}.py").write_text(source)
+    return folder
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def bench(script, suite, out):
+    def run(*, to=out, only=None, max_total_cost=None, **sections):
+        script.calls.clear()
+        board = Board(Console(file=io.StringIO()))
+        settings = settings_from(sections)
+        return bench_module.bench(suite, to, settings, only=only, max_total_cost=max_total_cost, board=board)
+
+    return run
+
+
+@pytest.fixture
+def ctrl_c_raises():
+    """A test process that runs in the background starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def statuses(results):
+    return {row.problem: row.status for row in results.problems}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_broken_problem_is_a_row_and_counts_as_one(bench, out):
+    results = bench()
+    assert results.status == "done"
+    assert list(statuses(results).items()) == [("1_a", "improved"), ("2_b", "improved"), ("10_c", "error")]
+    stored = json.loads((out / "results.json").read_text())
+    assert stored["scores"]["eager"]["geomean"] == pytest.approx(2.0)
+    assert stored["scores"]["eager"]["failures"] == 1
+    assert stored["problems"][0]["speedup"] == {"eager": {"ratio": 4.0, "low": 4.0, "high": 4.0}}
+    table = (out / "results.md").read_text()
+    assert "| 1_a | improved | - | 4.00x (4.00 to 4.00) |" in table
+    assert r"10_c (error): It has no \| Model." in table
+
+
+def test_a_bug_of_ours_keeps_its_traceback_and_spares_the_other_problems(bench, suite):
+    (suite / "1_a.py").write_text("bug")
+    results = bench()
+    assert (results.status, statuses(results)["2_b"]) == ("crashed", "improved")
+    assert "KeyError: 'ours'" in results.problems[0].traceback
+
+
+def test_the_same_command_keeps_what_is_finished_and_retries_errors(bench, script, suite, out):
+    bench()
+    (suite / "10_c.py").write_text("1.5")
+    (out / "log.txt").touch()
+    assert set(statuses(bench()).values()) == {"improved"}
+    assert script.calls == ["optimize 10_c"]
+
+
+def test_parts_add_up_to_one_table(bench, script):
+    assert list(statuses(bench(only=["10", "2"]))) == ["2_b", "10_c"]
+    assert script.calls == ["optimize 10_c", "optimize 2_b"]
+    assert statuses(bench(only=["1"])) == {"1_a": "improved", "2_b": "improved", "10_c": "error"}
+    assert script.calls == ["optimize 1_a"]
+
+
+def test_runs_copied_from_another_folder_count(bench, script, tmp_path, out):
+    bench(only=["2"], to=tmp_path / "other")
+    shutil.copytree(tmp_path / "other" / "2_b", out / "2_b")
+    assert list(statuses(bench(only=["1"]))) == ["1_a", "2_b"]
+
+
+def test_ctrl_c_stops_the_run_in_flight_and_starts_no_other(bench, script, out, ctrl_c_raises):
+    script.presses_ctrl_c_in = "2_b"
+    results = bench()
+    assert statuses(results) == {"1_a": "improved", "2_b": "stopped", "10_c": "pending"}
+    assert results.status == json.loads((out / "results.json").read_text())["status"] == "stopped"
+
+    script.presses_ctrl_c_in = None
+    assert bench().status == "done"
+    assert script.calls == ["resume 2_b", "optimize 10_c"]
+
+
+def test_a_run_killed_before_its_first_result_is_resumed(bench, script, out):
+    bench(only=["1"])
+    (out / "1_a" / "result.json").unlink()
+    assert statuses(bench(only=["1"])) == {"1_a": "improved"}
+    assert script.calls == ["resume 1_a"]
+
+
+def test_a_larger_budget_reopens_finished_runs(bench, script):
+    bench(only=["1"], budget={"max_queries": 5, "max_time": 9})
+    bench(only=["1"], budget={"max_queries": 8})
+    assert script.calls == ["resume 1_a"]
+    assert (script.budgets["1_a"].max_queries, script.budgets["1_a"].max_time) == (8, None)
+
+
+def test_the_total_cost_counts_what_other_runs_in_the_folder_may_have_spent(bench, script, out):
+    bench(only=["1", "10"], max_total_cost=10)
+    assert script.budgets["1_a"].max_cost == 5
+    with Run.open(out / "1_a") as run:
+        run.journal.record_call(Query("q", "fixer", ""), "some:model", reserved_usd=3.0)
+    bench(only=["2"], max_total_cost=10)
+    assert script.budgets["2_b"].max_cost == 7
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"judge": {"precision": "fp16"}}, "judge.precision was native and is now fp16"),
+        ({"search": {"rules": False}}, "search.rules was true and is now false"),
+        ({"budget": {"max_queries": 1}}, "budget.max_queries was 300 and is now 1"),
+    ],
+)
+def test_other_settings_are_refused_with_nothing_overwritten(bench, out, sections, message):
+    bench()
+    before = contents(out)
+    with pytest.raises(UsageError, match=message):
+        bench(**sections)
+    assert contents(out) == before
+
+
+def test_the_same_settings_in_other_words_are_accepted(bench):
+    bench()
+    assert bench(judge={"device": "cpu", "baselines": ["tuned", "compile"]}).status == "done"
+
+
+def test_another_kind_of_device_is_refused(bench, script):
+    bench()
+    script.environment = Environment("cuda:0", "a GPU", "2.13.0")
+    with pytest.raises(UsageError, match="device was cpu and is now cuda"):
+        bench()
+
+
+def test_a_changed_problem_is_refused_even_if_it_is_not_selected(bench, suite):
+    bench()
+    (suite / "1_a.py").write_text("40")
+    with pytest.raises(UsageError, match=r"1_a\.py has changed"):
+        bench(only=["2"])
+
+
+def test_a_run_of_another_suite_is_refused(bench, suite):
+    bench()
+    (suite / "1_a.py").unlink()
+    with pytest.raises(UsageError, match="the Run 1_a has no problem file"):
+        bench()
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "results.json", "results.md", "1_a", "2_b/model.py"])
+def test_foreign_content_is_left_alone(bench, out, name):
+    (out / name).parent.mkdir(parents=True)
+    (out / name).write_text("{}")
+    with pytest.raises(UsageError, match="occupied"):
+        bench()
+    assert contents(out) == {out / name: b"{}"}
+
+
+def test_a_second_bench_is_kept_out(bench, out):
+    with holding(out), pytest.raises(UsageError, match="in use by another bench"):
+        bench()
+
+
+def test_a_missing_key_comes_before_any_folder(bench, out, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with pytest.raises(SetupError, match="OPENAI_API_KEY"):
+        bench(llm={"spec": "openai:gpt-5"})
+    assert not out.exists()
