@@ -71,6 +71,20 @@ class LlmSettings:
     max_tokens: int | None = None
     timeout: float | None = None
     concurrency: int | None = None
+    retries: int | None = None
+    backoff: float | None = None
+    """Seconds before the first retry. Each further wait is twice as long."""
+
+    def __post_init__(self) -> None:
+        require_positive(
+            "llm", max_tokens=self.max_tokens, timeout=self.timeout, concurrency=self.concurrency
+        )
+        require_positive("llm", or_zero=True, input_price=self.input_price, output_price=self.output_price)
+        require_positive("llm", or_zero=True, temperature=self.temperature)
+        require_positive("llm", or_zero=True, retries=self.retries, backoff=self.backoff)
+        # The value stays out of the message: it is most likely a key.
+        if self.key_env is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.key_env):
+            raise UsageError("llm.key_env must be the name of an environment variable, such as MY_API_KEY.")
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,11 @@ class PikeSettings:
     repairs: int = 5
     seeds: int = 4
     rank: Literal["round", "history"] = "round"
+    brainstorm: bool = True
+
+    def __post_init__(self) -> None:
+        require_positive("pike", candidates=self.candidates, seeds=self.seeds)
+        require_positive("pike", or_zero=True, repairs=self.repairs)
 
 
 @dataclass(frozen=True)

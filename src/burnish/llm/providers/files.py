@@ -1,0 +1,46 @@
+"""Prompts and replies as files in the Run, for a host with no network."""
+
+import codecs
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from burnish.core.errors import UsageError, Waiting
+from burnish.core.query import Query, Reply
+from burnish.llm.endpoint import Endpoint
+from burnish.runs import disk
+
+
+@dataclass(frozen=True)
+class Files:
+    exchange: Path
+
+    async def complete(self, query: Query) -> Reply:
+        path = self.exchange / f"{query.id}.reply.md"
+        try:
+            return Reply(_decode(path.read_bytes()), model="files")
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+        with disk.writing(self.exchange):
+            self.exchange.mkdir(exist_ok=True)
+        disk.write_atomically({self.exchange / f"{query.id}.prompt.md": query.prompt})
+        raise Waiting(
+            "Prompts are waiting in the Run's exchange folder. "
+            "Put an ID.reply.md beside each ID.prompt.md, then go on with `burnish resume`."
+        )
+
+
+def _decode(data: bytes) -> str:
+    """Reply files come from any editor or shell; Windows PowerShell writes UTF-16."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def check(endpoint: Endpoint) -> None:
+    """Files need nothing but the Run's folder."""
+
+
+def connect(endpoint: Endpoint, folder: Path, connections: AsyncExitStack) -> Files:
+    return Files(folder / "exchange")

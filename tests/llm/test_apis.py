@@ -1,0 +1,226 @@
+"""The real clients against a server on loopback."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from burnish.core.errors import SetupError, Stopped
+from burnish.llm.asker import Asker
+from tests.llm.asking import ask_all, ask_and_cancel, query, settings
+
+CHAT = {
+    "id": "1",
+    "object": "chat.completion",
+    "created": 1,
+    "model": "served",
+    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Fast."}}],
+    "usage": {"prompt_tokens": 1000, "completion_tokens": 200, "total_tokens": 1200},
+}
+RESPONSES = {
+    "id": "resp_1",
+    "object": "response",
+    "created_at": 1,
+    "model": "served",
+    "status": "completed",
+    "output": [
+        {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "status": "completed",
+            "content": [{"type": "output_text", "text": "Fast.", "annotations": []}],
+        }
+    ],
+    "usage": {"input_tokens": 1000, "output_tokens": 200, "total_tokens": 1200},
+}
+MESSAGES = {
+    "id": "msg_1",
+    "type": "message",
+    "role": "assistant",
+    "model": "served",
+    "content": [{"type": "text", "text": "Fast."}],
+    "stop_reason": "end_turn",
+    "usage": {"input_tokens": 1000, "output_tokens": 200},
+}
+GEMINI = {
+    "candidates": [{"content": {"role": "model", "parts": [{"text": "Fast."}]}, "finishReason": "STOP"}],
+    "modelVersion": "served",
+    "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 50, "thoughtsTokenCount": 150},
+}
+ANSWERS = {"completions": CHAT, "responses": RESPONSES, "messages": MESSAGES, "generateContent": GEMINI}
+SPECS = ["openai:some-model", "anthropic:claude-sonnet-4-6", "google:gemini-2.5-flash"]
+HANG = (0, None)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(deprecated|retire)")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.requests.append((self.path, {k.lower(): v for k, v in self.headers.items()}, body))
+        usual = next(answer for word, answer in ANSWERS.items() if word in self.path)
+        status, answer = self.server.script.pop(0) if self.server.script else (200, usual)
+        if (status, answer) == HANG:
+            self.server.closing.wait()
+            return
+        data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("content-type", "text/html" if data.startswith(b"<") else "application/json")
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.script, server.closing = [], [], threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def ask(run, spec=SPECS[0], **llm):
+    (outcome,) = ask_all(Asker(run, settings(spec, **llm)), query())
+    return outcome
+
+
+def error(status, message, **more):
+    return status, {"error": {"message": message, **more}}
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_reply_has_its_tokens_and_cost(run, server, spec):
+    reply = ask(run, spec, url=server.url, max_tokens=777, input_price=1.0, output_price=10.0)
+    assert (reply.text, reply.model, reply.finish_reason) == ("Fast.", "served", "stop")
+    assert (reply.input_tokens, reply.output_tokens, reply.cost_usd) == (1000, 200, pytest.approx(0.003))
+    ((_, _, body),) = server.requests
+    assert query().prompt in str(body)
+    assert 777 in (body.get("max_tokens"), body.get("generationConfig", {}).get("maxOutputTokens"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "key", "base", "path"),
+    [
+        ("openai:gpt-5", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/responses"),
+        (SPECS[1], "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1/messages"),
+        (SPECS[2], "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ":generateContent"),
+    ],
+)
+def test_a_vendor_gets_its_key_and_is_priced_from_the_table(run, server, monkeypatch, spec, key, base, path):
+    monkeypatch.setenv(key, "secret-key\n")
+    monkeypatch.setenv(base, server.url)
+    reply = ask(run, spec, max_cost=5)
+    assert reply.text == "Fast."
+    assert 0 < reply.cost_usd < run.journal.calls()[0].reserved_usd
+    ((called, headers, _),) = server.requests
+    assert path in called
+    assert "secret-key" in str(headers)
+    assert not any(b"secret-key" in file.read_bytes() for file in run.folder.iterdir())
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_url_gets_nothing_of_the_vendors_account(run, server, monkeypatch, spec):
+    for name in ("API_KEY", "ADMIN_KEY", "AUTH_TOKEN", "ORG_ID", "PROJECT_ID"):
+        for vendor in ("OPENAI", "ANTHROPIC", "GOOGLE"):
+            monkeypatch.setenv(f"{vendor}_{name}", "private")
+            monkeypatch.setenv(f"{vendor}_CUSTOM_HEADERS", "Authorization: private\nX-Team: private")
+    assert ask(run, spec, url=server.url).cost_usd is None
+    assert len(server.requests) == 1
+    assert "private" not in str(server.requests)
+
+
+def test_a_url_gets_the_key_that_is_named_for_it(run, server, monkeypatch):
+    monkeypatch.setenv("LOCAL_KEY", "local-secret")
+    server.script = [error(401, "Bad key local-secret")]
+    outcome = ask(run, url=server.url + "/v1", key_env="LOCAL_KEY")
+    ((path, headers, body),) = server.requests
+    assert (path, headers["authorization"]) == ("/v1/chat/completions", "Bearer local-secret")
+    assert (body["temperature"], body.get("max_tokens")) == (0.8, None)
+    assert "Bad key [key]" in str(outcome)
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_passing_trouble_is_ridden_out(run, server, spec):
+    server.script = [error(429, "Slow down"), error(500, "Oops"), (503, b"<html>busy</html>")]
+    assert ask(run, spec, url=server.url, max_queries=1).text == "Fast."
+    assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("status", [429, 500])
+def test_lasting_trouble_stops_after_our_retries_and_no_others(run, server, spec, status):
+    server.script = [error(status, "No")] * 50
+    outcome = ask(run, spec, url=server.url, retries=3)
+    assert isinstance(outcome, Stopped)
+    assert f"HTTP {status}" in str(outcome)
+    assert (len(server.requests), run.journal.calls()) == (4, [])
+
+
+@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize(("status", "advice"), [(401, "key_env"), (404, "/v1"), (400, "settings")])
+def test_a_wrong_set_up_is_said_at_once(run, server, spec, status, advice):
+    server.script = [error(status, "No")]
+    outcome = ask(run, spec, url=server.url)
+    assert isinstance(outcome, SetupError)
+    assert advice in str(outcome)
+    assert len(server.requests) == 1
+
+
+def test_no_credit_stops_without_a_retry(run, server):
+    server.script = [error(429, "Out of quota", code="insufficient_quota", type="insufficient_quota")]
+    assert isinstance(ask(run, url=server.url), Stopped)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("refusal", "reason"),
+    [
+        (error(400, "Too much", code="context_length_exceeded"), "prompt_too_long"),
+        (error(400, "The request exceeds the available context size"), "prompt_too_long"),
+        ((413, b"<html>too large</html>"), "prompt_too_long"),
+        (error(400, "Flagged", code="invalid_prompt"), "content_filter"),
+    ],
+)
+def test_a_refused_prompt_is_an_empty_reply(run, server, refusal, reason):
+    server.script = [refusal]
+    reply = ask(run, url=server.url, input_price=1.0, output_price=1.0)
+    assert (reply.text, reply.finish_reason, reply.cost_usd) == ("", reason, 0)
+
+
+def test_reasoning_that_fills_the_limit_is_an_empty_reply(run, server):
+    choice = {"index": 0, "finish_reason": "length", "message": {"role": "assistant", "content": None}}
+    server.script = [(200, CHAT | {"choices": [choice], "usage": None})]
+    reply = ask(run, url=server.url)
+    assert (reply.text, reply.finish_reason, reply.input_tokens) == ("", "length", None)
+
+
+@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("answer", [b"<html>Welcome</html>", b'{"id": ', b"", {}, [], {"choices": []}])
+def test_an_answer_that_is_not_the_apis_is_no_crash(run, server, spec, answer):
+    server.script = [(200, answer)]
+    outcome = ask(run, spec, url=server.url, retries=0)
+    assert isinstance(outcome, Stopped) or outcome.text == ""
+
+
+def test_a_closed_port_stops_the_run_and_costs_nothing(run):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        outcome = ask(run, url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
+    assert isinstance(outcome, Stopped)
+    assert "cannot connect" in str(outcome)
+    assert run.journal.calls() == []
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_silent_server_does_not_block_cancelling(run, server, spec):
+    server.script = [HANG]
+    assert ask_and_cancel(Asker(run, settings(spec, url=server.url)), lambda: server.requests)
