@@ -1,0 +1,13 @@
+"""The fixer sees the reference, a broken Program and what the judge found, and returns a Program."""
+
+from burnish.agents.prompts import Task, render
+from burnish.core.query import Query
+from burnish.core.verdict import Verdict
+from burnish.llm.code import Code
+
+_MOST_ERRORS = 12
+
+
+def query(query_id: str, task: Task, code: Code, verdict: Verdict) -> Query:
+    errors = sorted(verdict.errors, key=lambda error: error.share, reverse=True)[:_MOST_ERRORS]
+    return render(query_id, "fixer", task, code=code, verdict=verdict, errors=errors)

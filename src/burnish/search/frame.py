@@ -1,0 +1,104 @@
+"""The frame that PIKE's searches share: a library, prompts from seeds, and evaluation with repair.
+
+A Strategy on this frame only chooses seeds. All that it does is named by its place in the search,
+never by the order in which calls end, so a resumed search finds its answers in the journal.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from burnish.agents import brainstormer, fixer, optimizer
+from burnish.agents.prompts import Task
+from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
+from burnish.core.program import Program
+from burnish.core.protocols import Lab
+from burnish.core.query import Query
+from burnish.core.verdict import Judged
+from burnish.llm.code import Code, find_code
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A Program yet to be written: from a seed, from an idea, or from the reference alone."""
+
+    id: str
+    label: str
+    idea: str | None = None
+    seed: Judged | None = None
+
+
+class Library:
+    """Correct Programs, each once. Of two that are equally fast, the earlier ranks first."""
+
+    def __init__(self, judged: Iterable[Judged] = ()) -> None:
+        self._by_id: dict[str, Judged] = {}
+        self.add(judged)
+
+    def add(self, judged: Iterable[Judged]) -> None:
+        for one in judged:
+            self._by_id.setdefault(one.program.id, one)
+
+    def fastest(self, count: int) -> list[Judged]:
+        return sorted(self._by_id.values(), key=lambda one: -one.speed)[:count]
+
+
+class Frame:
+    def __init__(self, lab: Lab, start: Judged | None, repairs: int) -> None:
+        self._lab = lab
+        self._repairs = repairs
+        worth_beating = start and start.verdict.correct and start.program.origin != "reference"
+        self._task = Task(lab.problem, lab.facts, lab.settings.judge, start if worth_beating else None)
+        self._judging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # If all candidates started at once, a small budget would go on first drafts and none on repairs.
+        queries_a_candidate = 2 if repairs else 1
+        self._lanes = asyncio.Semaphore(max(1, lab.settings.budget.max_queries // queries_a_candidate))
+
+    async def brainstorm(self, query_id: str, count: int) -> list[str]:
+        return brainstormer.ideas(await self._lab.ask(brainstormer.query(query_id, self._task, count)), count)
+
+    async def develop_all(self, candidates: Sequence[Candidate]) -> list[Judged]:
+        """The correct Programs that come of the candidates, in the candidates' order.
+
+        One candidate's Halt does not cancel the others: their calls are paid for, and their
+        prompts may be waited for. It is raised when all have ended.
+        """
+        outcomes = await asyncio.gather(*map(self.develop, candidates), return_exceptions=True)
+        if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
+            raise min(errors, key=_urgency)
+        return [outcome for outcome in outcomes if isinstance(outcome, Judged)]
+
+    async def develop(self, candidate: Candidate) -> Judged | None:
+        """Has the candidate written, judged and, while it is broken, repaired. None if it stays broken."""
+        async with self._lanes:
+            query = optimizer.query(candidate.id, self._task, idea=candidate.idea, seed=candidate.seed)
+            if not (code := await self._write(query)):
+                return None
+            origin = candidate.seed or self._task.start
+            judged = await self._judge(code, query, candidate.label, origin)
+            for repair in range(1, self._repairs + 1):
+                if judged.verdict.correct:
+                    break
+                query = fixer.query(f"{candidate.id}-fix{repair}", self._task, code, judged.verdict)
+                if repaired := await self._write(query):
+                    code = repaired
+                    judged = await self._judge(code, query, f"{candidate.label}, repair {repair}", judged)
+            return judged if judged.verdict.correct else None
+
+    async def _write(self, query: Query) -> Code | None:
+        return find_code(await self._lab.ask(query), self._task.problem.source)
+
+    async def _judge(self, code: Code, query: Query, label: str, parent: Judged | None) -> Judged:
+        parent_id = parent.program.id if parent else None
+        program = Program(code.source, "agent", label, parent=parent_id, query=query.id)
+        # Models repeat themselves. Keyed by its source, a repeat gets the first Verdict from the journal.
+        async with self._judging[program.id]:
+            (judged,) = await self._lab.judge(f"agent/{program.id}", [program])
+        return judged
+
+
+def _urgency(error: BaseException) -> int:
+    """A fault comes before any Halt, and a Halt that asks for something before the one that does not."""
+    order = (Stopped, Waiting, BudgetSpent, Halt)
+    return next((rank for rank, kind in enumerate(order) if isinstance(error, kind)), -1)

@@ -1,0 +1,51 @@
+"""PIKE-B (Nagaitsev et al., arXiv 2511.16964): rounds of candidates that branch from the fastest."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from burnish.core.protocols import Lab
+from burnish.core.settings import PikeSettings
+from burnish.core.verdict import Judged
+from burnish.search.frame import Candidate, Frame, Library
+
+
+@dataclass(frozen=True)
+class PikeB:
+    settings: PikeSettings
+
+    async def search(self, lab: Lab, start: Judged | None) -> NoReturn:
+        """Every round asks new Queries, so the Budget's Halt always ends it."""
+        n, k = self.settings.candidates, self.settings.seeds
+        frame, history = Frame(lab, start, self.settings.repairs), Library()
+
+        ideas: list[str] = []
+        if self.settings.brainstorm:
+            lab.announce("PIKE-B: ideas")
+            ideas = await frame.brainstorm("pikeb-ideas", n)
+
+        seeds: list[Judged] = []
+        round_ = 0
+        while True:
+            round_ += 1
+            lab.announce(f"PIKE-B: round {round_}")
+            correct = await frame.develop_all(_candidates(round_, n, ideas, seeds))
+            history.add(correct)
+            ranked = Library(correct) if correct and self.settings.rank == "round" else history
+            seeds = ranked.fastest(k)
+
+
+def _candidates(round_: int, n: int, ideas: Sequence[str], seeds: Sequence[Judged]) -> list[Candidate]:
+    """The seeds take turns, fastest first, so four of them get 3, 3, 2 and 2 of ten children."""
+    return [
+        Candidate(
+            id=f"pikeb-r{round_:02}-c{number:02}",
+            label=f"PIKE-B round {round_}, candidate {number}",
+            idea=None if seeds else idea,
+            seed=seed,
+        )
+        for number, idea, seed in zip(
+            range(1, n + 1), itertools.cycle(ideas or [None]), itertools.cycle(seeds or [None])
+        )
+    ]

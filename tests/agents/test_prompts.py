@@ -1,0 +1,94 @@
+import dataclasses
+import itertools
+import math
+
+import pytest
+
+from burnish.agents import brainstormer, fixer, optimizer
+from burnish.agents.prompts import Task, fenced
+from burnish.core.problem import Environment, Facts, Problem
+from burnish.core.program import Program
+from burnish.core.query import Reply
+from burnish.core.settings import JudgeSettings
+from burnish.core.verdict import Judged, OutputError, Ratio, Verdict
+from burnish.llm.code import Code
+
+PROBLEM = Problem("tiny", "class Model:\n    braces = '{{ kept }}'\n")
+CPU = Environment("cpu", "Some CPU", "2.13.0")
+GPU = Environment("cuda", "Some GPU", "2.13.0", "3.6.0")
+FACTS = Facts(GPU, ("float32[8, 128]",), ("float32[8, 10]",), state=("hidden",))
+TASK = Task(PROBLEM, FACTS, JudgeSettings())
+FAILED = Verdict("failed", "NameError: y")
+
+
+def judged(source, speed, **more):
+    verdict = Verdict("correct", "", time_ms=0.25, speedup={"eager": Ratio(speed, speed, speed)})
+    return Judged(Program(source, **more), verdict)
+
+
+def every_query(task):
+    return [
+        brainstormer.query("a", task, 3),
+        optimizer.query("b", task),
+        optimizer.query("c", task, idea="Fuse."),
+        optimizer.query("d", task, seed=judged("seed = 1", 1.5)),
+        fixer.query("e", task, Code("y"), FAILED),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("machine", "precision", "start"),
+    list(itertools.product([CPU, GPU], ["native", "fp16", "bf16"], [None, judged("fast = 1", 2.0)])),
+)
+def test_every_role_is_told_the_problem_the_machine_and_the_contract(machine, precision, start):
+    facts = dataclasses.replace(FACTS, environment=machine)
+    for query in every_query(Task(PROBLEM, facts, JudgeSettings(precision=precision, atol=0.0), start)):
+        for fact in (
+            PROBLEM.source,
+            machine.device_name,
+            "2.13.0",
+            "[8, 128]",
+            "[8, 10]",
+            "hidden",
+            "atol=0.0",
+        ):
+            assert fact in query.prompt
+        assert ("CUDA graph" in query.prompt) == machine.on_gpu
+        assert (f"may compute those in {precision}" in query.prompt) == (precision != "native")
+        assert ("load_state_dict" in query.prompt) == (query.role != "brainstormer")
+
+
+def test_a_huge_start_is_shown_in_part_and_only_until_there_is_a_seed():
+    source = PROBLEM.source + "first = 0\n" + "middle = 0\n" * 50_000 + "class ModelNew: ...\n"
+    task = dataclasses.replace(TASK, start=judged(source, 2.5, steps=("fold-norms",)))
+    first = optimizer.query("q", task, idea="Fuse.").prompt
+    for part in ("first = 0", "class ModelNew: ...", "left out", "2.50 times", "fold-norms", "Fuse."):
+        assert part in first
+    assert (first.count(PROBLEM.source), len(first) < 20_000) == (1, True)
+    later = optimizer.query("q", task, seed=judged("seed = 1", 1.5)).prompt
+    assert [part in later for part in ("seed = 1", "1.50 times", "2.50 times", "middle")] == [1, 1, 1, 0]
+
+
+def test_the_fixer_sees_the_reason_the_end_of_the_log_and_the_worst_errors():
+    errors = [OutputError(f"out{n}", "negated", "norm", n, 0.5) for n in (*range(100), math.inf)]
+    verdict = Verdict("wrong", "Too far off.", "noise\n" * 100_000 + "last words", tuple(errors))
+    prompt = fixer.query("q", TASK, Code("broken = 1", cut_off=True, elided=True), verdict).prompt
+    for part in (
+        "broken = 1",
+        "Too far off.",
+        "last words",
+        "| out99 | negated | norm | 99 | 0.5 |",
+        "outinf",
+    ):
+        assert part in prompt
+    assert "ran out of tokens" in prompt
+    assert "Write that code out" in prompt
+    assert len(prompt) < 15_000
+
+
+def test_quoted_code_cannot_close_its_fence():
+    assert fenced("a ``` b\n", "python") == "````python\na ``` b\n````"
+
+
+def test_no_more_ideas_are_taken_than_were_asked_for():
+    assert brainstormer.ideas(Reply("1. a\n2. b\n3. c"), 2) == ["a", "b"]

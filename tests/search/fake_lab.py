@@ -1,0 +1,67 @@
+"""A Lab with the real Asker and journal, a scripted model, and a judge that reads `speed = N`."""
+
+import asyncio
+import random
+import re
+
+from burnish.core.errors import Halt
+from burnish.core.problem import Environment, Facts
+from burnish.core.query import Reply
+from burnish.core.verdict import Judged, Ratio, Verdict
+from burnish.llm.asker import Asker
+from burnish.llm.endpoint import ROLES
+from burnish.search.pike_b import PikeB
+
+
+def program(speed=None, tag=""):
+    """A reply whose Program is correct at this speed, or broken with none."""
+    return f"```python\nclass ModelNew:\n    speed = {speed}\n    tag = {tag!r}\n```"
+
+
+class FakeLab:
+    facts = Facts(Environment("cpu", "Some CPU", "2.13.0"), ("float32[4]",), ("float32[4]",))
+
+    def __init__(self, run, settings, script=None, shuffle=0):
+        self.problem, self.settings, self.journal = run.journal.problem, settings, run.journal
+        self.asker = Asker(run, settings, dict.fromkeys(ROLES, self) if script else None)
+        self.ask = self.asker.ask
+        self.script, self.random = script, random.Random(shuffle)
+        self.asked, self.judged, self.stages = {}, [], []
+
+    async def complete(self, query):
+        self.asked[query.id] = query
+        await self.dawdle()
+        return Reply(self.script(query))
+
+    async def judge(self, key, programs):
+        if (stored := self.journal.judged(key)) is None:
+            await self.dawdle()
+            stored = [Judged(one, self.verdict(one)) for one in programs]
+            self.journal.record_judged(key, stored)
+            self.judged += stored
+        return stored
+
+    def verdict(self, program):
+        if found := re.search(r"speed = ([\d.]+)", program.source):
+            return Verdict("correct", "", speedup={"eager": Ratio(*[float(found[1])] * 3)})
+        return Verdict("failed", "It has no speed.", log="Traceback: the log")
+
+    def announce(self, stage):
+        self.stages.append(stage)
+
+    async def dawdle(self):
+        for _ in range(self.random.randrange(30)):
+            await asyncio.sleep(0)
+
+    def search(self, start=None):
+        """Runs PIKE-B, and returns the Halt that ends it."""
+
+        async def main():
+            try:
+                await PikeB(self.settings.pike).search(self, start)
+            except Halt as halt:
+                return halt
+            finally:
+                await self.asker.aclose()
+
+        return asyncio.run(main())
