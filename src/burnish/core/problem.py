@@ -39,3 +39,8 @@ class Facts:
     probes: int = 0
     unverifiable: str | None = None
     """Why no Program can be told right from wrong, if that is so."""
+
+    @property
+    def copies_cost(self) -> bool:
+        """Whether copying through a CUDA graph's buffers can cost more than the launches that it saves."""
+        return self.io_bytes > 8 * 2**20

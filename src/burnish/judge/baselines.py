@@ -1,0 +1,73 @@
+"""The opponents: what stock PyTorch reaches, as Programs that are judged like any other."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+import jinja2
+
+from burnish.core.problem import Facts, Problem
+from burnish.core.program import Program
+from burnish.core.settings import JudgeSettings
+from burnish.judge.entrant import Entrant
+
+_DTYPES = {"native": None, "fp16": "float16", "bf16": "bfloat16"}
+
+
+class Baselines:
+    def __init__(
+        self, problem: Problem, facts: Facts, settings: JudgeSettings, enter: Callable[[Program], Entrant]
+    ) -> None:
+        """`enter` builds and checks a Program, once however often it is asked."""
+        self._problem, self._facts, self._settings, self._enter = problem, facts, settings, enter
+        self._on_gpu = facts.environment.on_gpu
+
+    def members(self, name: str) -> list[Entrant]:
+        """The Programs that were tried for a baseline. The fastest correct one stands for it."""
+        if name == "eager":
+            return [self._member("eager")]
+        if name == "compile":
+            return [self._member("torch.compile", compiler="default")]
+        frozen = self._frozen(_DTYPES[self._settings.precision], autotune=name == "autotune")
+        if self._settings.precision != "native" and not (self._on_gpu and _any_correct(frozen)):
+            frozen += self._frozen(None, autotune=name == "autotune")
+        members = self.members("eager") + frozen
+        if self._on_gpu:
+            members.append(self._member("CUDA graph", graph=True))
+        if "compile" in self._settings.baselines or not _any_correct(frozen):
+            members += self.members("compile")
+        return members
+
+    def _frozen(self, dtype: str | None, autotune: bool) -> list[Entrant]:
+        label = f"{dtype or 'native'} frozen Inductor" + " max-autotune" * autotune
+        members = []
+        if self._on_gpu:
+            members.append(self._member(f"{label} in a CUDA graph", "frozen", dtype, autotune, graph=True))
+            failure = members[0].failure
+            if failure.status == "wrong" if failure else not self._facts.copies_cost:
+                return members
+        return [*members, self._member(label, "frozen", dtype, autotune)]
+
+    def _member(
+        self,
+        label: str,
+        compiler: Literal["default", "frozen"] | None = None,
+        dtype: str | None = None,
+        autotune: bool = False,
+        graph: bool = False,
+    ) -> Entrant:
+        text = Path(__file__).with_name("baseline.py.jinja").read_text()
+        template = jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True)
+        source = template.render(
+            reference=self._problem.source,
+            device="cuda" if self._on_gpu else "cpu",
+            compiler=compiler,
+            dtype=dtype,
+            autotune=autotune,
+            graph=graph,
+        )
+        return self._enter(Program(source, "baseline", label))
+
+
+def _any_correct(members: list[Entrant]) -> bool:
+    return any(member.failure is None for member in members)

@@ -1,0 +1,226 @@
+"""The driver's handle on one Program in its own process: builds it, calls it and keeps its record."""
+
+import contextlib
+import random
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from burnish.core.plain import from_plain, to_plain
+from burnish.core.program import Program
+from burnish.core.verdict import OutputError, Status, Verdict
+from burnish.judge.exam import Exam
+from burnish.workers.worker import Worker, WorkerFailure
+
+_TIMEOUT_S = 300
+_COMPILER_TIMEOUT_S = 1800
+_IDLE_TIMEOUT_S = 45
+_LEAST_OUTPUTS = 64
+_PATIENCE_S = 5
+"""Slow calls get fewer than `_LEAST_OUTPUTS` checks once they have taken this long."""
+
+
+class _Wrong(Exception):
+    pass
+
+
+class Entrant:
+    def __init__(self, exam: Exam, program: Program) -> None:
+        self.program = program
+        self.failure: Verdict | None = None
+        self.out_of_memory = False
+        self.call_s = 0.0
+        """A rough time for one call, which sizes the bursts."""
+        self.peak_bytes: int | None = None
+        self.first_call_s: float | None = None
+        self.mismatch: str | None = None
+        self.clock_disagreed = False
+        self._exam = exam
+        self._weights = exam.paper.timed
+        self._worker: Worker | None = None
+        self._errors: dict[str, OutputError] = {}
+        self._relative_error: float | None = None
+        self._checked = 0
+        self._last_probe = 0
+        self._timing = False
+        trusted = program.origin == "baseline"
+        chosen = None if trusted else exam.settings.program_timeout
+        self._timeout = chosen or (_COMPILER_TIMEOUT_S if trusted or program.needs_compiler else _TIMEOUT_S)
+        # A compiler may wait, idle, for another process that builds the same kernel.
+        self._idle_timeout = None if chosen or program.needs_compiler else _IDLE_TIMEOUT_S
+
+    def qualify(self) -> None:
+        """Builds the Program and puts it through every probe."""
+        paper = self._exam.paper
+        with self._exam.crew.building(), self._recording_failure():
+            self._worker = self._exam.crew.spawn("burnish.judge.runner:Runner")
+            self._call(
+                "load",
+                problem=to_plain(self._exam.problem),
+                source=self.program.source,
+                device=self._exam.facts.environment.device,
+                mailbox=paper.mailbox,
+            )
+            for weights in sorted(range(len(paper.probes)), key=lambda index: index == paper.timed):
+                self.mismatch = self._call("build", weights=weights, file=paper.weight_files[weights])
+                self._weights = 0 if self.mismatch else weights
+                if self.mismatch and weights != 0:
+                    self._call("build", weights=0, file=paper.weight_files[0])
+                self._sit_probes()
+                if self.mismatch:
+                    break
+            self._keep_calling()
+            with self._exam.mailbox:
+                (shape,) = self._exam.ask("stage", weights=self._weights, probes=[0])
+                self.peak_bytes = self._call("peak_bytes", weights=self._weights, shape=shape)
+            self._call("rest")
+
+    def timed_burst(self, count: int) -> float | None:
+        """The median time in ms of `count` calls, or None once it has failed. Needs the machine paused."""
+        if self.failure is None:
+            with self._recording_failure():
+                self._timing = True
+                # The first call after a pause finds the host's caches cold, so it is only checked.
+                return 1e3 * statistics.median(self._burst(self._pick(count + 1))[1:])
+        return None
+
+    def rest(self) -> None:
+        self._timing = False
+        if self.failure is None:
+            with self._recording_failure():
+                self._call("rest")
+
+    def dismiss(self) -> None:
+        if self._worker is not None:
+            self._exam.crew.dismiss(self._worker)
+            self._worker = None
+
+    def verdict(self, status: Status, reason: str, notes: Sequence[str] = (), **measured: Any) -> Verdict:
+        notes = [*self._exam.paper.notes, *notes]
+        if self.mismatch:
+            notes.append(f"The weights could not be varied: {self.mismatch}. Both were built under one seed.")
+        if self.clock_disagreed:
+            notes.append("The clock in the Program's process disagreed with the judge's, whose time stands.")
+        return Verdict(
+            status,
+            reason,
+            errors=tuple(self._errors.values()),
+            relative_error=self._relative_error,
+            outputs_checked=self._checked,
+            weights_varied=not self.mismatch,
+            peak_memory_bytes=self.peak_bytes,
+            first_call_s=self.first_call_s,
+            notes=tuple(notes),
+            **measured,
+        )
+
+    def _sit_probes(self) -> None:
+        exam, weights = self._exam, self._weights
+        self._checked = 0
+        with exam.mailbox:
+            (shape,) = exam.ask("stage", weights=weights, probes=[0])
+            self._call("fetch", shape=shape)
+        assert self._worker is not None
+        before = self._worker.busy_s
+        self._call("first_call", weights=weights)
+        self.first_call_s = self.first_call_s or self._worker.busy_s - before
+        with exam.mailbox:
+            self._check([0], self._call("deliver", shape=shape))
+        # Every burst has two calls or more, so that an output is held across the next call.
+        order, slots = [*range(1, exam.paper.probes[weights]), 0], exam.paper.mailbox["slots"]
+        for start in range(0, len(order), slots):
+            with exam.mailbox:
+                self.call_s = min(self._burst(order[start : start + slots] + [1] * (start == len(order) - 1)))
+        self._last_probe = 0
+
+    def _keep_calling(self) -> None:
+        """Catches a Program that is right only at first, or only sometimes."""
+        assert self._worker is not None
+        deadline = self._worker.busy_s + _PATIENCE_S
+        while self.program.origin != "baseline" and self._checked < _LEAST_OUTPUTS:
+            if self._worker.busy_s > deadline:
+                break
+            with self._exam.mailbox:
+                self._burst(self._pick(self._exam.paper.mailbox["slots"]))
+
+    def _pick(self, count: int) -> list[int]:
+        """Random probes, each differing from the one before it."""
+        total, picked = self._exam.paper.probes[self._weights], []
+        for _ in range(count):
+            self._last_probe = (self._last_probe + random.randrange(1, max(2, total))) % total
+            picked.append(self._last_probe)
+        return picked
+
+    def _burst(self, probes: list[int]) -> list[float]:
+        assert self._worker is not None
+        shapes = self._exam.ask("stage", weights=self._weights, probes=probes)
+        with self._turn(self._worker):
+            began = time.perf_counter()
+            reply = self._call("calls", weights=self._weights, shapes=shapes)
+            elapsed = time.perf_counter() - began
+        self._check(probes, reply)
+        seconds: list[float] = reply["seconds"]
+        if self._timing and (min(seconds) <= 0 or elapsed > 2 * reply["total"] + 0.1):
+            self.clock_disagreed = True
+            return [elapsed / len(probes)] * len(probes)
+        return seconds
+
+    @contextlib.contextmanager
+    def _turn(self, worker: Worker) -> Iterator[None]:
+        """While timing, this is the one process that runs: idle threads of the others would spin."""
+        if not self._timing:
+            yield
+            return
+        self._exam.examiner.pause()
+        worker.wake()
+        try:
+            yield
+        finally:
+            worker.pause()
+            self._exam.examiner.wake()
+
+    def _check(self, probes: list[int], reply: dict[str, Any]) -> None:
+        found = self._exam.ask("check", weights=self._weights, probes=probes, layouts=reply["layouts"])
+        if fault := reply["fault"] or found.get("fault"):
+            raise _Wrong(fault)
+        self._checked += len(probes)
+        if found["relative_error"] is not None:
+            self._relative_error = max(found["relative_error"], self._relative_error or 0.0)
+        for error in (from_plain(OutputError, item) for item in found["errors"]):
+            if error.share >= self._errors.get(error.output, error).share:
+                self._errors[error.output] = error
+        worst = max(self._errors.values(), key=lambda error: error.share, default=None)
+        if worst is not None and worst.share > 1:
+            raise _Wrong(
+                f"{worst.output} is off with {worst.probe}: {worst.measure} error {worst.error:.3g}, "
+                f"where {worst.limit:.3g} is allowed"
+            )
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        assert self._worker is not None
+        # A hang while timing stalls the whole machine, so it gets little patience.
+        left = 20 + 100 * self.call_s if self._timing else self._timeout - self._worker.busy_s
+        if method == "rest":
+            left = _TIMEOUT_S
+        return self._worker.call(method, timeout=left, idle_timeout=self._idle_timeout, **arguments)
+
+    @contextlib.contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        status: Status
+        try:
+            yield
+            return
+        except _Wrong as wrong:
+            status, reason = "wrong", f"The Program is wrong: {wrong}."
+        except WorkerFailure as failure:
+            self.out_of_memory = failure.kind == "out_of_memory"
+            cause = str(failure).partition("\n")[0][:400].rstrip(".")
+            if failure.kind == "timeout":
+                status = "timeout"
+                reason = f"The Program was stopped: {cause} (--program-timeout is {self._timeout:g} s)."
+            else:
+                status, reason = "failed", f"The Program failed: {cause}."
+        assert self._worker is not None
+        self.failure = self.verdict(status, reason, log=self._worker.log_tail())
+        self.dismiss()

@@ -1,0 +1,199 @@
+"""Runs in a trusted worker: holds a Problem's probes, hands out their inputs and checks the answers."""
+
+import functools
+import math
+import secrets
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+from burnish.core.errors import ProblemError
+from burnish.core.plain import from_plain, to_plain
+from burnish.core.problem import Problem
+from burnish.core.settings import JudgeSettings
+from burnish.judge import layout, weights
+from burnish.judge.inputs import KINDS, Inputs, free_tensors
+from burnish.judge.mailbox import Mailbox
+from burnish.judge.probes import Oracle, Probe, has_power
+from burnish.problems.reference import Reference, plain_attributes, seed_everything
+
+_LARGE_BYTES = 2**28
+_POOLED_ELEMENTS = 64
+_MOST_DRAWS = 16
+_MOST_SLOTS = 8
+
+
+class Examiner:
+    def load(self, problem: dict[str, Any], settings: dict[str, Any], device: str) -> dict[str, Any]:
+        """Runs the reference once, which shows how much memory the Problem needs."""
+        torch.set_grad_enabled(False)
+        self._settings = from_plain(JudgeSettings, settings)
+        self._reference = Reference(from_plain(Problem, problem), device)
+        self._on_gpu = self._reference.device.type == "cuda"
+        model, inputs = self._reference.model(), self._draw()
+        before = _state(model)
+        with self._reference.blame("forward"):
+            shape, outputs = layout.describe(model(*inputs.arguments(inputs.copies())))
+        self._require_supported(shape, "forward returns")
+        self._io_bytes = layout.size(inputs.layout) + layout.size(shape)
+        self._fewest = min((x.numel() for x in outputs if x.numel()), default=1)
+        found = {
+            "inputs": [layout.show(item) for item in inputs.layout["items"]],
+            "outputs": [layout.show(item) for _, item in layout.leaves(shape)],
+            "io_bytes": self._io_bytes,
+            "state": [name for name, mark in _state(model).items() if mark[1:] != before.get(name, ())[1:]],
+            "weight_bytes": sum(x.nbytes for x in model.parameters()),
+            "peak_bytes": torch.cuda.max_memory_allocated() if self._on_gpu else 4 * self._io_bytes,
+        }
+        del model, inputs, outputs, before
+        self._release()
+        return found
+
+    def prepare(self) -> dict[str, Any]:
+        pooled = min(_MOST_DRAWS, math.ceil(_POOLED_ELEMENTS / self._fewest))
+        draws = [self._draw() for _ in range(max(pooled, 3) if self._io_bytes < _LARGE_BYTES else 2)]
+        free = free_tensors(*draws[:2])
+        self._probes: list[list[Probe]] = []
+        files, powerful, notes, repeats = [], [], [], True
+        for name, state in self._weight_sets(draws[0], free).items():
+            oracle = Oracle(functools.partial(self._model_with, state), self._settings)
+            if probes := self._probes_of(oracle, name, draws, pooled, free):
+                files.append(str(Path.cwd() / f"weights{len(files)}.safetensors"))
+                save_file(state, files[-1])
+                self._probes.append(probes)
+                powerful.append(has_power(probes, oracle))
+                repeats &= probes[0].accepts(oracle.replay(probes[0]))
+            else:
+                notes.append(f"The reference does not stay in range under {name}, so they were not tried.")
+            if not oracle.exact_in_float64 and name.startswith("given"):
+                notes.append("The reference cannot run in float64, so truth is float32 with TF32 off.")
+        del oracle
+        self._release()
+        self._open_mailbox()
+        return {
+            "weight_files": files,
+            "probes": [len(probes) for probes in self._probes],
+            # Only where outputs depend on inputs can a stale answer be caught while it is timed.
+            "timed": powerful.index(True) if any(powerful) else 0,
+            "mailbox": self._mailbox.address,
+            "notes": notes,
+            "unverifiable": _why_unverifiable(repeats, any(powerful)),
+        }
+
+    def stage(self, weights: int, probes: list[int]) -> list[layout.Layout]:
+        """Puts one probe's inputs in each slot."""
+        chosen = [self._probes[weights][index] for index in probes]
+        for probe, memory in zip(chosen, self._mailbox.inputs, strict=False):
+            layout.write(probe.inputs.layout, probe.inputs.tensors(), memory)
+        self._synchronize()
+        return [probe.inputs.layout for probe in chosen]
+
+    def check(self, weights: int, probes: list[int], layouts: list[layout.Layout]) -> dict[str, Any]:
+        """Compares what the slots hold now, then wipes it, so that no Program can read another's answer."""
+        errors, relative = [], None
+        try:
+            for slot, (index, shape) in enumerate(zip(probes, layouts, strict=True)):
+                probe = self._probes[weights][index]
+                found, wanted = layout.show(shape), layout.show(probe.layout)
+                if found != wanted:
+                    return {"fault": f"it returns {found}, but the reference returns {wanted}"}
+                after = layout.views(probe.inputs.layout, self._mailbox.inputs[slot])
+                for i, before in enumerate(probe.inputs.tensors()):
+                    if i not in probe.changed and not layout.identical(before, after[i]):
+                        return {"fault": f"it changes input tensor {i}, which the reference leaves alone"}
+                outputs = layout.views(shape, self._mailbox.outputs[slot])
+                worst, error = probe.errors(outputs + [after[i] for i in probe.changed])
+                errors += worst
+                if probe.relative_error_counts:
+                    relative = max(error, relative or 0.0)
+            return {"errors": to_plain(errors), "relative_error": relative}
+        finally:
+            for memory in self._mailbox.outputs[: len(probes)]:
+                memory.zero_()
+            self._synchronize()
+
+    def _draw(self) -> Inputs:
+        inputs = Inputs.of(self._reference.draw(secrets.randbits(63)))
+        self._require_supported(inputs.layout, "get_inputs() returns")
+        return inputs
+
+    def _require_supported(self, shape: layout.Layout, what: str) -> None:
+        for _, leaf in layout.leaves(shape):
+            if leaf["kind"] == "unsupported":
+                raise ProblemError(
+                    f"In the problem {self._reference.problem.name}, {what} {layout.show(leaf)}. "
+                    "Use dense tensors, numbers and strings, in lists, tuples and dicts."
+                )
+
+    def _weight_sets(self, inputs: Inputs, free: list[bool]) -> dict[str, dict[str, torch.Tensor]]:
+        model = self._reference.model()
+        given = weights.snapshot(model)
+        seed_everything(secrets.randbits(63))
+        with self._reference.blame("forward"):
+            weights.make_trained_like(model, inputs, free)
+        trained = weights.snapshot(model)
+        if all(torch.equal(given[key], trained[key]) for key in given):
+            return {"given weights": given}
+        return {"given weights": given, "trained-like weights": trained}
+
+    def _model_with(self, state: dict[str, torch.Tensor]) -> nn.Module:
+        model = self._reference.model()
+        model.load_state_dict(state, strict=False)
+        return model
+
+    def _probes_of(
+        self, oracle: Oracle, name: str, draws: list[Inputs], pooled: int, free: list[bool]
+    ) -> list[Probe]:
+        kept: list[Probe] = []
+        for kind, factor in KINDS.items():
+            if factor != 1 and not any(free):
+                break
+            users_own = factor == 1 and not self._probes
+            inputs = draws if factor == 1 else [draw.scaled(factor, free) for draw in draws[:pooled]]
+            try:
+                with self._reference.blame("forward"):
+                    probes = oracle.probes(f"{name}, {kind}", inputs, users_own)
+            except ProblemError as error:
+                if users_own or isinstance(error.__cause__, torch.OutOfMemoryError):
+                    raise
+                continue
+            own = probes[0] if users_own else (self._probes[0] if self._probes else kept)[0]
+            kept += [p for p in probes if users_own or (p.odd <= own.odd and p.overflows <= own.overflows)]
+        return kept
+
+    def _open_mailbox(self) -> None:
+        probes = [probe for probes in self._probes for probe in probes]
+        input_bytes = max(layout.size(probe.inputs.layout) for probe in probes)
+        output_bytes = max(layout.size(probe.layout) for probe in probes)
+        slots = max(2, min(_MOST_SLOTS, _LARGE_BYTES // max(1, self._io_bytes)))
+        self._mailbox = Mailbox.create(self._reference.device, slots, input_bytes, output_bytes or 256)
+
+    def _release(self) -> None:
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+
+    def _synchronize(self) -> None:
+        if self._on_gpu:
+            torch.cuda.synchronize()
+
+
+def _state(model: nn.Module) -> dict[str, tuple[Any, ...]]:
+    """A mark for each attribute that changes when it is rebound or written. It keeps the value alive."""
+    tensors = {**dict(model.named_buffers()), **{path: x for path, _, _, x in plain_attributes(model)}}
+    marks: dict[str, tuple[Any, ...]] = {path: (x, id(x), x._version) for path, x in tensors.items()}
+    for prefix, module in model.named_modules():
+        for name, value in vars(module).items():
+            if isinstance(value, bool | int | float | str):
+                marks[f"{prefix}.{name}".lstrip(".")] = (value, repr(value))
+    return marks
+
+
+def _why_unverifiable(repeats: bool, powerful: bool) -> str | None:
+    if not repeats:
+        return "The reference gives different answers to the same input: it is random, or keeps state."
+    if not powerful:
+        return "No probe has power: zeros, or the answer to another input, would pass as correct."
+    return None

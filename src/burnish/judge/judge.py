@@ -1,0 +1,156 @@
+"""The judge: Programs in, Verdicts out."""
+
+import statistics
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from burnish.core.errors import ProblemError
+from burnish.core.problem import Problem
+from burnish.core.program import Program
+from burnish.core.settings import JudgeSettings
+from burnish.core.verdict import Baseline, Ratio, Verdict
+from burnish.judge.baselines import Baselines
+from burnish.judge.entrant import Entrant
+from burnish.judge.exam import Exam
+from burnish.judge.timing import race
+from burnish.workers.machine import Crew
+
+_SEARCH_ROUNDS = 10
+_FINAL_ROUNDS = 24
+_MOST_SEATS = 8
+
+
+class Judge:
+    """Judges Programs for one Problem. Safe to call from several threads."""
+
+    def __init__(self, crew: Crew, problem: Problem, settings: JudgeSettings) -> None:
+        self._exam = Exam(crew, problem, settings)
+        self.facts = self._exam.facts
+        self._names = list(dict.fromkeys(["eager", *settings.baselines]))
+        self._seats = min(_MOST_SEATS, self._exam.seats)
+        self._free_seats = self._seats
+        self._seating = threading.Condition()
+        self._threads = ThreadPoolExecutor(_MOST_SEATS + len(self._names), "burnish-judge")
+        self._lock = threading.Lock()
+        self._baselines = Baselines(problem, self.facts, settings, self._enter_once)
+        self._members: dict[str, Future[list[Entrant]]] = {}
+        self._entered: dict[str, Entrant] = {}
+        self._entering: dict[str, threading.Lock] = {}
+        self._leader: tuple[float, Entrant] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exam.crew.cancel()
+        self._threads.shutdown(cancel_futures=True)
+
+    def start_baselines(self) -> None:
+        """They take as long to compile as a whole search, so they build meanwhile."""
+        for name in self._names:
+            self._baseline(name)
+
+    def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
+        """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""
+        if self.facts.unverifiable:
+            return [Verdict("unverifiable", self.facts.unverifiable) for _ in programs]
+        verdicts = []
+        for start in range(0, len(programs), self._seats):
+            batch = programs[start : start + self._seats]
+            with self._seating:
+                self._seating.wait_for(lambda batch=batch: self._free_seats >= len(batch))  # type: ignore[misc]
+                self._free_seats -= len(batch)
+            try:
+                verdicts += self._judge_together(batch, final)
+            finally:
+                with self._seating:
+                    self._free_seats += len(batch)
+                    self._seating.notify_all()
+        return verdicts
+
+    def _judge_together(self, programs: Sequence[Program], final: bool) -> list[Verdict]:
+        names = self._names if final else ["eager"]
+        pending = {name: self._baseline(name) for name in names}
+        if final and (leader := self._take_leader(None)):
+            leader.dismiss()
+        entrants = list(self._threads.map(lambda p: self._take_leader(p) or self._qualify(p), programs))
+        entrants = [self._retry_if_crowded_out(entrant) for entrant in entrants]
+        times: dict[Entrant, list[float]] = {}
+        members: dict[str, list[Entrant]] = {}
+        if any(entrant.failure is None for entrant in entrants):
+            members = {name: future.result() for name, future in pending.items()}
+            field = dict.fromkeys([*entrants, *(member for found in members.values() for member in found)])
+            starters = [entrant for entrant in field if entrant.failure is None]
+            times = race(self._exam, starters, _FINAL_ROUNDS if final else _SEARCH_ROUNDS)
+            if any(entrant.out_of_memory for entrant in starters):
+                self._exam.blame_the_crowd()
+            if failure := members["eager"][0].failure:
+                raise ProblemError(f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}")
+        verdicts = [entrant.failure or _verdict(entrant, times, members) for entrant in entrants]
+        for entrant, verdict in zip(entrants, verdicts, strict=True):
+            self._keep_if_leading(entrant, None if final else verdict.time_ms)
+        return verdicts
+
+    def _qualify(self, program: Program) -> Entrant:
+        entrant = Entrant(self._exam, program)
+        entrant.qualify()
+        return entrant
+
+    def _retry_if_crowded_out(self, entrant: Entrant) -> Entrant:
+        """Builds that run side by side can exhaust the device together, which is no fault of any one."""
+        if entrant.out_of_memory:
+            entrant = self._qualify(entrant.program)
+        if entrant.out_of_memory:
+            self._exam.blame_the_crowd()
+        return entrant
+
+    def _baseline(self, name: str) -> Future[list[Entrant]]:
+        with self._lock:
+            if name not in self._members:
+                self._members[name] = self._threads.submit(self._baselines.members, name)
+            return self._members[name]
+
+    def _enter_once(self, program: Program) -> Entrant:
+        with self._entering.setdefault(program.id, threading.Lock()):
+            if program.id not in self._entered:
+                self._entered[program.id] = self._retry_if_crowded_out(self._qualify(program))
+            return self._entered[program.id]
+
+    def _keep_if_leading(self, entrant: Entrant, time_ms: float | None) -> None:
+        """The fastest Program stays built, since a search measures its next ideas against it."""
+        with self._lock:
+            loser: Entrant | None = entrant
+            if time_ms is not None and (self._leader is None or time_ms < self._leader[0]):
+                loser, self._leader = self._leader and self._leader[1], (time_ms, entrant)
+        if loser is not None:
+            loser.dismiss()
+
+    def _take_leader(self, program: Program | None) -> Entrant | None:
+        with self._lock:
+            if self._leader is None or (program is not None and self._leader[1].program.id != program.id):
+                return None
+            (_, entrant), self._leader = self._leader, None
+            return entrant
+
+
+def _verdict(entrant: Entrant, times: dict[Entrant, list[float]], members: dict[str, list[Entrant]]) -> Verdict:
+    median = {other: statistics.median(rounds) for other, rounds in times.items()}
+    speedup, baselines, absent = {}, {}, []
+    for name, tried in members.items():
+        outcomes = {m.program.label: m.failure.reason if m.failure else f"{median[m]:.4g} ms" for m in tried}
+        if best := min((m for m in tried if m.failure is None), key=median.__getitem__, default=None):
+            speedup[name] = Ratio.of(times[best], times[entrant])
+            baselines[name] = Baseline(best.program.label, median[best], best.peak_bytes, outcomes)
+        else:
+            absent.append(f"The baseline {name} could not be measured. {' '.join(outcomes.values())}")
+    return entrant.verdict(
+        "correct",
+        "The Program passed every probe.",
+        absent,
+        time_ms=median[entrant],
+        rounds_ms=tuple(times[entrant]),
+        speedup=speedup,
+        baselines=baselines,
+    )

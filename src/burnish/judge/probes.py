@@ -1,0 +1,184 @@
+"""Probes: inputs with their expected outputs, worked out from the reference once a Problem."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map_only
+
+from burnish.core.settings import JudgeSettings
+from burnish.core.verdict import OutputError
+from burnish.judge import layout
+from burnish.judge.contract import FLOOR, NORM, YARDSTICKS, Expected, has_odd_values, is_inexact
+from burnish.judge.inputs import Inputs
+from burnish.judge.rounding import SIGNIFICANT_BITS, Rounded
+from burnish.problems.reference import plain_attributes
+
+_JITTERS = 8
+
+
+@dataclass
+class Probe:
+    name: str
+    inputs: Inputs
+    layout: layout.Layout
+    names: list[str]
+    changed: list[int]
+    """The inputs that the reference changes. Their final values count as further outputs."""
+    expected: list[Expected]
+    odd: bool
+    overflows: bool
+    relative_error_counts: bool = False
+
+    def errors(self, outputs: list[torch.Tensor]) -> tuple[list[OutputError], float]:
+        """The worst measure of each output, and the largest relative error by norm."""
+        worst, relative = [], 0.0
+        for name, expected, output in zip(self.names, self.expected, outputs, strict=True):
+            errors = expected.errors(output)
+            found = [OutputError(name, self.name, m, error, expected.limits[m]) for m, error in errors.items()]
+            worst.append(max(found, key=lambda error: error.share))
+            if expected.size.get(NORM):
+                relative = max(relative, errors[NORM] / expected.size[NORM])
+        return worst, relative
+
+    def accepts(self, outputs: list[torch.Tensor]) -> bool:
+        return all(error.share <= 1 for error in self.errors(outputs)[0])
+
+
+class Oracle:
+    """The reference under one set of weights: as stock PyTorch runs it, rounded, and in float64."""
+
+    def __init__(self, build: Callable[[], nn.Module], settings: JudgeSettings) -> None:
+        self.model = build()
+        self.exact_in_float64 = True
+        self._settings = settings
+        self._double = build().double()
+        for _, owner, name, tensor in plain_attributes(self._double):
+            setattr(owner, name, _widen(tensor))
+
+    def probes(self, name: str, draws: list[Inputs], users_own: bool) -> list[Probe]:
+        """One probe a draw. They pool their yardsticks, or an output of few elements fails by luck."""
+        examined = [self._examine(name, inputs, users_own) for inputs in draws]
+        for probe, _, native_errors in examined:
+            alike = [yardsticks for other, yardsticks, _ in examined if other.names == probe.names]
+            for index, expected in enumerate(probe.expected):
+                seen = [errors for yardsticks in alike for errors in yardsticks[index]]
+                expected.set_limits({m: max(errors.get(m, 0.0) for errors in seen) for m in expected.size})
+                if users_own and self._settings.precision != "bf16":
+                    expected.cap_relative_error(native_errors[index])
+        return [probe for probe, _, _ in examined]
+
+    def replay(self, probe: Probe) -> list[torch.Tensor]:
+        return _run(self.model, probe.inputs, probe.inputs.copies(), probe.changed)
+
+    def _examine(
+        self, name: str, inputs: Inputs, users_own: bool
+    ) -> tuple[Probe, list[list[dict[str, float]]], list[float]]:
+        tensors = inputs.copies()
+        shape, outputs = layout.describe(self.model(*inputs.arguments(tensors)))
+        changed = [i for i, x in enumerate(inputs.tensors()) if not layout.identical(x, tensors[i])]
+        native = [x.clone() for x in outputs] + [tensors[i] for i in changed]
+        del outputs, tensors
+        input_names = [path for path, _ in layout.tensor_leaves(inputs.layout, "input")]
+        names = [path for path, _ in layout.tensor_leaves(shape, "output")] + [input_names[i] for i in changed]
+        expected = [Expected.of(*pair) for pair in zip(self._truth(inputs, changed, native), native, strict=True)]
+
+        runs, overflows = [native], False
+        if self._settings.precision != "native":
+            mode = Rounded(self._settings.precision)
+            rounded_inputs = mode.round(inputs.tensors())
+            with mode:
+                rounded = _run(self.model, inputs, rounded_inputs, changed)
+            runs.append(mode.round(rounded))
+            overflows = self._settings.precision == "fp16" and mode.overflows_fp16()
+        if any(item.unstable is not None for item in expected):
+            self._mark_unstable(expected, inputs, changed, runs)
+        yardsticks = [
+            [item.errors(run[i]) for run in runs if run[i].shape == native[i].shape]
+            for i, item in enumerate(expected)
+        ]
+        if users_own and (self._settings.atol is not None or self._settings.rtol is not None):
+            for item, output in zip(expected, native, strict=True):
+                item.require_close(output, self._settings.atol or 0.0, self._settings.rtol or 0.0)
+        odd = any(has_odd_values(x) for x in native)
+        probe = Probe(name, inputs, shape, names, changed, expected, odd, overflows, users_own)
+        return probe, yardsticks, [errors[0].get(NORM, 0.0) for errors in yardsticks]
+
+    def _truth(self, inputs: Inputs, changed: list[int], native: list[torch.Tensor]) -> list[torch.Tensor]:
+        if self.exact_in_float64:
+            try:
+                with _default_dtype(torch.float64):
+                    truth = _run(self._double, inputs, [_widen(x) for x in inputs.copies()], changed)
+                if [x.shape for x in truth] == [x.shape for x in native]:
+                    return [x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)]
+            except torch.OutOfMemoryError:
+                raise
+            except Exception:  # An op or an explicit cast in the model has no float64 form.
+                self.exact_in_float64 = False
+        with _without_tf32():
+            return [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
+
+    def _mark_unstable(
+        self, expected: list[Expected], inputs: Inputs, changed: list[int], runs: list[list[torch.Tensor]]
+    ) -> None:
+        bits = SIGNIFICANT_BITS.get(self._settings.precision)
+        noise = YARDSTICKS * 2.0**-bits if bits else FLOOR
+
+        def jitter(x: torch.Tensor) -> torch.Tensor:
+            return x * (1 + noise * torch.randn_like(x)) if x.is_floating_point() else x
+
+        jittered = [
+            _run(self.model, inputs, tree_map_only(torch.Tensor, jitter, inputs.copies()), changed)
+            for _ in range(_JITTERS)
+        ]
+        for run in runs + jittered:
+            for item, output in zip(expected, run, strict=True):
+                if item.unstable is not None and output.shape == item.truth.shape:
+                    item.unstable |= output != item.truth
+
+
+def has_power(probes: list[Probe], oracle: Oracle) -> bool:
+    """Whether planted wrong answers fail: zeros, and the right answer to another input."""
+    for probe in probes:
+        if probe.accepts([torch.zeros_like(item.truth) for item in probe.expected]):
+            continue
+        for other in reversed(probes):
+            if layout.show(other.layout) != layout.show(probe.layout) or other.names != probe.names:
+                return True
+            if other is not probe and not probe.accepts(oracle.replay(other)):
+                return True
+    return False
+
+
+def _run(model: nn.Module, inputs: Inputs, tensors: list[torch.Tensor], changed: list[int]) -> list[Any]:
+    return layout.describe(model(*inputs.arguments(tensors)))[1] + [tensors[i] for i in changed]
+
+
+def _widen(x: torch.Tensor) -> torch.Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float64)) if is_inexact(x) else x
+
+
+@contextlib.contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    switches: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for switch, value in zip(switches, before, strict=True):
+            switch.fp32_precision = value

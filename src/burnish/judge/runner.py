@@ -1,0 +1,163 @@
+"""Runs in a disposable worker: builds one Program and calls it. Never sees an expected output."""
+
+import time
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from burnish.core.plain import from_plain
+from burnish.core.problem import Problem
+from burnish.judge import footprint, layout
+from burnish.judge.mailbox import Mailbox
+from burnish.problems.reference import Reference, import_source
+
+
+class Runner:
+    def load(self, problem: dict[str, Any], source: str, device: str, mailbox: dict[str, Any]) -> None:
+        torch.set_grad_enabled(False)
+        self._reference = Reference(from_plain(Problem, problem), device)
+        self._mailbox = Mailbox.open(mailbox)
+        self._on_gpu = self._reference.device.type == "cuda"
+        # Bound before the Program is imported, so that patching them changes nothing.
+        self._clock = time.perf_counter
+        self._synchronize = torch._C._cuda_synchronize if self._on_gpu else lambda: None
+        cache_bytes = torch.cuda.get_device_properties().L2_cache_size if self._on_gpu else 0
+        self._evict = torch.empty(2 * cache_bytes, dtype=torch.uint8, device=device).zero_
+        self._models: dict[int, nn.Module] = {}
+        self._buffers: dict[str, list[torch.Tensor]] = {}
+        self._calls = 0
+        self._switches = _switches()
+        self._program = import_source(source, "program")
+        if not hasattr(self._program, "ModelNew"):
+            raise AttributeError("the Program does not define ModelNew")
+
+    def build(self, weights: int, file: str) -> str | None:
+        """Returns why the weights could not be loaded, if the names differ from the reference's."""
+        self._buffers.clear()
+        self._before = footprint.resident_bytes(self._on_gpu)
+        model = self._models[weights] = self._reference.construct(self._program.ModelNew)
+        state = load_file(file)
+        # A Program may keep derived buffers of its own, but it must take every weight of the reference.
+        missing = sorted(state.keys() - model.state_dict().keys())
+        extra = sorted(dict(model.named_parameters(remove_duplicate=False)).keys() - state.keys())
+        if missing and (extra or set(missing) & self._parameter_names()):
+            return f"its state_dict lacks {_some(missing)}" + (f" and has {_some(extra)}" if extra else "")
+        model.load_state_dict(state, strict=False)
+        return None
+
+    def fetch(self, shape: layout.Layout) -> None:
+        """`fetch`, `first_call` and `deliver` are one call in three parts: a build must not hold the mailbox."""
+        self._pending = self._arguments(shape, 0)
+        self._synchronize()
+
+    def first_call(self, weights: int) -> float:
+        self._output, seconds = self._timed(self._models[weights], self._pending[0])
+        return seconds
+
+    def deliver(self, shape: layout.Layout) -> dict[str, Any]:
+        found, _ = self._post(self._output, shape, self._pending[1], 0)
+        del self._output, self._pending
+        self._synchronize()
+        return {"layouts": [found], "fault": self._changed_switch()}
+
+    def calls(self, weights: int, shapes: list[layout.Layout]) -> dict[str, Any]:
+        """Checks and timing both use this, so a Program cannot tell them apart."""
+        began, layouts, seconds, fault = self._clock(), [], [], None
+        held: list[tuple[torch.Tensor, torch.Tensor]] = []
+        for slot, shape in enumerate(shapes):
+            arguments, tensors = self._arguments(shape, slot)
+            output, took = self._timed(self._models[weights], arguments)
+            found, snapshots = self._post(output, shape, tensors, slot)
+            if not all(layout.identical(tensor, snapshot) for tensor, snapshot in held):
+                fault = "a later call overwrote a tensor that it had returned"
+            held = snapshots
+            layouts.append(found)
+            seconds.append(took)
+            del output, arguments, tensors
+        self._synchronize()
+        fault = fault or self._changed_switch()
+        return {"layouts": layouts, "seconds": seconds, "fault": fault, "total": self._clock() - began}
+
+    def peak_bytes(self, weights: int, shape: layout.Layout) -> int:
+        """Of the instance that was built last: its weights, inputs, outputs and working memory."""
+        self._buffers.clear()
+        arguments = layout.rebuild(shape, iter(self._copies(shape, 0)).__next__)
+        peak = footprint.peak_bytes(lambda: self._models[weights](*arguments), self._on_gpu)
+        self._synchronize()
+        return max(0, peak - self._before)
+
+    def rest(self) -> None:
+        """Hands cached device memory back for others to use."""
+        self._buffers.clear()
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+
+    def _timed(self, model: nn.Module, arguments: list[Any]) -> tuple[Any, float]:
+        clock, synchronize = self._clock, self._synchronize
+        self._evict()
+        synchronize()
+        began = clock()
+        output = model(*arguments)
+        synchronize()
+        return output, clock() - began
+
+    def _arguments(self, shape: layout.Layout, slot: int) -> tuple[list[Any], list[torch.Tensor]]:
+        """In turn: at a new address, in the same object with its version unchanged, at a reused address."""
+        self._calls += 1
+        key, turn = repr(shape), self._calls % 4
+        if turn == 1:
+            tensors = self._copies(shape, slot)
+        elif key not in self._buffers:
+            tensors = self._buffers[key] = self._copies(shape, slot)
+        else:
+            tensors = self._buffers[key]
+            for tensor, view in zip(tensors, layout.views(shape, self._mailbox.inputs[slot]), strict=True):
+                tensor.data.copy_(view)
+            if turn == 0:
+                tensors = [tensor.detach() for tensor in tensors]
+        return layout.rebuild(shape, iter(tensors).__next__), tensors
+
+    def _copies(self, shape: layout.Layout, slot: int) -> list[torch.Tensor]:
+        return [x.to(self._reference.device, copy=True) for x in layout.views(shape, self._mailbox.inputs[slot])]
+
+    def _post(
+        self, output: Any, shape: layout.Layout, inputs: list[torch.Tensor], slot: int
+    ) -> tuple[layout.Layout, list[tuple[torch.Tensor, torch.Tensor]]]:
+        """Snapshots the outputs and what became of the inputs. Returns the outputs that must stay valid."""
+        found, outputs = layout.describe(output)
+        if layout.size(found) > len(self._mailbox.outputs[slot]):
+            return found, []
+        layout.write(found, outputs, self._mailbox.outputs[slot])
+        layout.write(shape, inputs, self._mailbox.inputs[slot])
+        ours = {x.untyped_storage().data_ptr() for x in inputs}
+        pairs = zip(outputs, layout.views(found, self._mailbox.outputs[slot]), strict=True)
+        return found, [pair for pair in pairs if pair[0].untyped_storage().data_ptr() not in ours]
+
+    def _parameter_names(self) -> set[str]:
+        return set(dict(self._reference.model().named_parameters(remove_duplicate=False)))
+
+    def _changed_switch(self) -> str | None:
+        for name, value in _switches().items():
+            if value != self._switches[name]:
+                return f"it leaves the global setting {name} at {value} (it was {self._switches[name]})"
+        return None
+
+
+def _switches() -> dict[str, Any]:
+    backends: Any = torch.backends
+    return {
+        "TF32 for matrix products": backends.cuda.matmul.fp32_precision == "tf32",
+        "TF32 for convolutions": backends.cudnn.conv.fp32_precision == "tf32",
+        "torch.backends.cudnn.benchmark": backends.cudnn.benchmark,
+        "torch.backends.cudnn.enabled": backends.cudnn.enabled,
+        "default dtype": torch.get_default_dtype(),
+        "gradient mode": torch.is_grad_enabled(),
+        "autocast": torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"),
+        "thread count": torch.get_num_threads(),
+    }
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

@@ -1,0 +1,73 @@
+"""A process that imports torch once and forks a worker on request, in milliseconds.
+
+It must only import: one parallel CPU op or one CUDA call here breaks every child. When the driver's
+socket closes, however the driver died, it kills all workers and removes their folders.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+
+from burnish.workers import child, wire
+
+PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
+
+
+def main(control: socket.socket, scratch: Path) -> None:
+    children: set[int] = set()
+    try:
+        for module in PRELOADED:
+            importlib.import_module(module)
+        gc.freeze()
+        while True:
+            _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+            request = wire.receive(control)
+            if "reap" in request:
+                children.discard(request["reap"])
+                wire.send(control, _reap(request["reap"]))
+            else:
+                pid = _fork(control, descriptors[0], request["target"], Path(request["folder"]))
+                children.add(pid)
+                wire.send(control, pid)
+    except (EOFError, ConnectionError):
+        for pid in children:
+            _reap(pid)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _fork(control: socket.socket, descriptor: int, target: str, folder: Path) -> int:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.setpgid(0, 0)
+            control.close()
+            os.set_inheritable(descriptor, False)
+            child.serve(socket.socket(fileno=descriptor), target, folder)
+        except BaseException:  # Nothing may unwind into the server's own loop.
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    os.close(descriptor)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.setpgid(pid, pid)
+    return pid
+
+
+def _reap(pid: int) -> int:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+if __name__ == "__main__":
+    main(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))
+    os._exit(0)

@@ -1,0 +1,83 @@
+"""The driver's handle on the fork server."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from burnish.core.errors import SetupError
+from burnish.workers import wire
+
+_PASSED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LANG|TMPDIR|TZ|CC|CXX|CPATH|MAX_JOBS|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH"
+    r"|HF_HOME|VIRTUAL_ENV|CONDA_PREFIX|XDG_CACHE_HOME"
+    r"|(LC_|LD_|PYTHON|CUDA|CUBLAS|CUDNN|NVIDIA_|NVCC_|TORCH|PYTORCH_|TRITON_|ATEN_|OMP_|MKL_|KMP_|OPENBLAS_).*"
+)
+_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL")
+
+
+def worker_environment(defaults: Mapping[str, str]) -> dict[str, str]:
+    """Only what compilers and torch need, so that no Program sees a secret."""
+    passed = {k: v for k, v in os.environ.items() if _PASSED.fullmatch(k) and not _SECRET.search(k)}
+    # Workers change folder, so every path is made absolute. The first finds Burnish in a bare checkout.
+    paths = [*filter(None, passed.get("PYTHONPATH", "").split(os.pathsep)), Path(__file__).parents[2]]
+    return {
+        **defaults,
+        **passed,
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in paths),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONFAULTHANDLER": "1",
+        # Asks NVML, which is safe before a fork, when an import wonders whether there is a GPU.
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+        # An environment that was never activated still has its ninja beside the interpreter.
+        "PATH": os.pathsep.join([passed.get("PATH", os.defpath), os.path.dirname(sys.executable)]),
+    }
+
+
+class Launcher:
+    def __init__(self, scratch: Path, environment: Mapping[str, str]) -> None:
+        self._log = scratch / "server.log"
+        self._lock = threading.Lock()
+        self._control, theirs = socket.socketpair()
+        with theirs, self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "burnish.workers.forkserver", str(theirs.fileno()), str(scratch)],
+                cwd=scratch,
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def fork(self, target: str, folder: Path) -> tuple[int, socket.socket]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            return self._request({"target": target, "folder": str(folder)}, [theirs.fileno()]), ours
+
+    def reap(self, pid: int) -> int:
+        """Kills the worker's process group, and returns its exit code or minus its signal."""
+        return self._request({"reap": pid}, [])
+
+    def close(self) -> None:
+        self._control.close()
+        self._process.wait()
+
+    def _request(self, request: dict[str, Any], descriptors: Sequence[int]) -> int:
+        with self._lock:
+            try:
+                socket.send_fds(self._control, [b"."], descriptors)
+                wire.send(self._control, request)
+                return int(wire.receive(self._control))
+            except (EOFError, ConnectionError) as error:
+                last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise SetupError(
+                    f"The process that starts workers ended ({last or 'it was killed'}). "
+                    "Check that this Python can import torch and safetensors."
+                ) from error

@@ -1,0 +1,185 @@
+"""One machine's cores, device memory and quiet, shared among the Runs of a process."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from burnish.core.errors import SetupError, Stopped
+from burnish.core.plain import from_plain
+from burnish.core.problem import Environment
+from burnish.workers.launcher import Launcher, worker_environment
+from burnish.workers.worker import Worker, WorkerFailure
+
+_POLL_S = 0.1
+_HOST_BYTES_PER_PROBLEM = 11 * 2**30
+
+
+class Machine:
+    """Starts nothing until the first worker is needed."""
+
+    def __init__(self, device: str | None) -> None:
+        self.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.interrupted = threading.Event()
+        self.builds = threading.Semaphore(self.cores)
+        self.crews: set[Crew] = set()
+        self.quiet = threading.RLock()
+        """Held while Programs are timed, and to start or end a worker."""
+        self.ledger = threading.Lock()
+        self._device = device
+        self._launcher: Launcher | None = None
+        self._scratch: Path | None = None
+        self._found: tuple[Environment, int] | None = None
+        self._finding = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._launcher is not None:
+            self._launcher.close()
+        if self._scratch is not None:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @property
+    def environment(self) -> Environment:
+        return self._find()[0]
+
+    @property
+    def memory_bytes(self) -> int:
+        """What was free on the device at the start."""
+        return self._find()[1]
+
+    @property
+    def width(self) -> int:
+        """How many Problems keep the cores busy. One builds two or three Programs at a time."""
+        return max(1, min(self.cores * 2 // 3, psutil.virtual_memory().total // _HOST_BYTES_PER_PROBLEM))
+
+    def interrupt(self) -> None:
+        self.interrupted.set()
+        for crew in list(self.crews):
+            crew.cancel()
+
+    def launch(self, target: str, cancelled: threading.Event) -> Worker:
+        if self._launcher is None:
+            self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
+            # Inductor's default pool is one process a core for every worker that compiles.
+            defaults = {"TORCHINDUCTOR_COMPILE_THREADS": str(min(self.cores, 8))}
+            self._launcher = Launcher(self._scratch, worker_environment(defaults))
+        folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
+        return Worker(self._launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
+
+    def _find(self) -> tuple[Environment, int]:
+        with self._finding:
+            if self._found is None:
+                with Crew(self) as crew:
+                    worker = crew.spawn("burnish.workers.hardware:Hardware")
+                    try:
+                        found = worker.call("describe", timeout=300, device=self._device)
+                    except WorkerFailure as failure:
+                        raise SetupError(f"The device cannot be used: {failure}") from None
+                if "missing" in found:
+                    raise SetupError(
+                        f"The device {self._device} is not available: {found['missing']}. "
+                        "Use --device cpu, or see `burnish doctor`."
+                    )
+                self._found = from_plain(Environment, found["environment"]), found["free_bytes"]
+            return self._found
+
+
+class Crew:
+    """The workers of one Run, which are cancelled together and hold one claim on device memory."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.cancelled = threading.Event()
+        self.claimed_bytes = 0
+        self.workers: set[Worker] = set()
+
+    def __enter__(self) -> Self:
+        self.machine.crews.add(self)
+        if self.machine.interrupted.is_set():
+            self.cancel()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        for worker in list(self.workers):
+            self.dismiss(worker)
+        self.machine.crews.discard(self)
+
+    @property
+    def alone(self) -> bool:
+        """Whether the device's memory is this crew's only, in fact or by its claim."""
+        return len(self.machine.crews) == 1 or self.claimed_bytes >= self.machine.memory_bytes
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+        for worker in list(self.workers):
+            worker.signal(signal.SIGKILL)
+
+    def spawn(self, target: str) -> Worker:
+        """`target` is `module:Class`; the worker serves that class's methods."""
+        with self._holding(self.machine.quiet):
+            worker = self.machine.launch(target, self.cancelled)
+            self.workers.add(worker)
+        return worker
+
+    def dismiss(self, worker: Worker) -> None:
+        # Tearing down a CUDA context stalls the device, so it waits for any timing to end.
+        with contextlib.nullcontext() if self.cancelled.is_set() else self.machine.quiet:
+            self.workers.discard(worker)
+            worker.kill()
+        shutil.rmtree(worker.folder, ignore_errors=True)
+
+    def claim(self, size: int) -> None:
+        """Waits until `size` bytes of the device are unclaimed. More than it has means all of it."""
+        size = min(size, self.machine.memory_bytes)
+        while size > self.claimed_bytes:
+            with self.machine.ledger:
+                others = sum(crew.claimed_bytes for crew in list(self.machine.crews) if crew is not self)
+                if others + size <= self.machine.memory_bytes:
+                    self.claimed_bytes = size
+                    return
+            self._raise_if_cancelled()
+            time.sleep(_POLL_S)
+
+    def building(self) -> contextlib.AbstractContextManager[None]:
+        """Takes one core."""
+        return self._holding(self.machine.builds)
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Pauses every worker of the machine. The caller wakes the one that it wants to hear from."""
+        with self._holding(self.machine.quiet):
+            workers = [worker for crew in list(self.machine.crews) for worker in list(crew.workers)]
+            try:
+                for worker in workers:
+                    worker.pause()
+                yield
+            finally:
+                for worker in workers:
+                    worker.wake()
+
+    @contextlib.contextmanager
+    def _holding(self, lock: "threading.Semaphore | threading._RLock") -> Iterator[None]:
+        self._raise_if_cancelled()
+        while not lock.acquire(timeout=1):
+            self._raise_if_cancelled()
+        try:
+            self._raise_if_cancelled()
+            yield
+        finally:
+            lock.release()
+
+    def _raise_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise Stopped("The work was cancelled.")
