@@ -1,1 +1,21 @@
 """A PyTorch model in, a faster checked program out."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from burnish.api.check import check
+    from burnish.api.load import load
+    from burnish.core.errors import BurnishError
+    from burnish.core.verdict import Verdict
+
+__all__ = ["BurnishError", "Verdict", "check", "load"]
+
+_HOMES = {"BurnishError": "core.errors", "Verdict": "core.verdict", "check": "api.check", "load": "api.load"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `burnish --help` and the workers load only what they need."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'burnish' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"burnish.{_HOMES[name]}"), name)

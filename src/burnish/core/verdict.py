@@ -12,6 +12,8 @@ Status = Literal["correct", "wrong", "failed", "timeout", "unverifiable"]
 
 NOISE = 1.02
 """Two processes that run one Program can differ by this much, however many calls are timed."""
+COMPILER_MARGIN = 1.03
+"""A Program that compiles on the user's machine must gain more than this over one that does not."""
 
 
 @dataclass(frozen=True)
@@ -100,3 +102,14 @@ class Judged:
     def speed(self) -> float:
         """The speedup over eager, which compares Programs judged at different times; else 0."""
         return self.verdict.speedup["eager"].ratio if self.verdict.speedup else 0.0
+
+    def beats(self, rival: "Judged | None") -> bool:
+        """Whether it is measurably faster than a rival judged beside it, or than eager if there is none."""
+        if self.verdict.speedup is None:
+            return False
+        if rival is None:
+            gain = self.verdict.speedup["eager"]
+        else:
+            gain = Ratio.of(rival.verdict.rounds_ms, self.verdict.rounds_ms)
+        adds_compiler = self.program.needs_compiler and not (rival and rival.program.needs_compiler)
+        return gain.is_win and (gain.ratio > COMPILER_MARGIN or not adds_compiler)

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import signal
 import statistics
 import time
 from collections.abc import Iterator, Sequence
@@ -44,6 +45,7 @@ class Entrant:
         self._checked = 0
         self._last_probe = 0
         self._timing = False
+        self._aborted = False
         trusted = program.origin == "baseline"
         chosen = None if trusted else exam.settings.program_timeout
         self._timeout = chosen or (_COMPILER_TIMEOUT_S if trusted or program.needs_compiler else _TIMEOUT_S)
@@ -55,6 +57,8 @@ class Entrant:
         paper = self._exam.paper
         with self._exam.crew.building(), self._recording_failure():
             self._worker = self._exam.crew.spawn("burnish.judge.runner:Runner")
+            if self._aborted:
+                self.abort()
             self._call(
                 "load",
                 problem=to_plain(self._exam.problem),
@@ -90,6 +94,12 @@ class Entrant:
         if self.failure is None:
             with self._recording_failure():
                 self._call("rest")
+
+    def abort(self) -> None:
+        """Makes `qualify`, running in another thread, fail at once."""
+        self._aborted = True
+        if (worker := self._worker) is not None:
+            worker.signal(signal.SIGKILL)
 
     def dismiss(self) -> None:
         if self._worker is not None:

@@ -68,7 +68,9 @@ class Exam:
             if failure.kind == "raised":
                 raise RuntimeError(f"The examiner failed:\n{self.examiner.log_tail()}") from failure
             if failure.kind != "out_of_memory":
-                raise ProblemError(f"Running the reference of {self.problem.name} failed: {failure}.") from None
+                raise ProblemError(
+                    f"Running the reference of {self.problem.name} failed: {failure}."
+                ) from None
             self.blame_the_crowd()
             raise SetupError(
                 f"Checking {self.problem.name} needs more memory than {self.crew.machine.environment.device} "

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
-from burnish.core.errors import ProblemError
+from burnish.core.errors import ProblemError, Stopped
 from burnish.core.problem import Problem
 from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings
@@ -38,6 +38,8 @@ class Judge:
         self._members: dict[str, Future[list[Entrant]]] = {}
         self._entered: dict[str, Entrant] = {}
         self._entering: dict[str, threading.Lock] = {}
+        self._abandoned = threading.Event()
+        self._searching: set[Entrant] = set()
         self._leader: tuple[float, Entrant] | None = None
 
     def __enter__(self) -> Self:
@@ -51,6 +53,15 @@ class Judge:
         """They take as long to compile as a whole search, so they build meanwhile."""
         for name in self._names:
             self._baseline(name)
+
+    def abandon_search(self) -> None:
+        """Ends the work on Programs whose Verdicts nobody awaits any more. Final judgements still run."""
+        self._abandoned.set()
+        for entrant in list(self._searching):
+            entrant.abort()
+
+    def blame_the_crowd(self) -> None:
+        self._exam.blame_the_crowd()
 
     def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
         """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""
@@ -75,7 +86,11 @@ class Judge:
         pending = {name: self._baseline(name) for name in names}
         if final and (leader := self._take_leader(None)):
             leader.dismiss()
-        entrants = list(self._threads.map(lambda p: self._take_leader(p) or self._qualify(p), programs))
+        entrants = list(
+            self._threads.map(lambda p: self._take_leader(p) or self._qualify(p, final), programs)
+        )
+        if self._abandoned.is_set() and not final:
+            raise Stopped("The search has ended.")
         entrants = [self._retry_if_crowded_out(entrant) for entrant in entrants]
         times: dict[Entrant, list[float]] = {}
         members: dict[str, list[Entrant]] = {}
@@ -87,15 +102,22 @@ class Judge:
             if any(entrant.out_of_memory for entrant in starters):
                 self._exam.blame_the_crowd()
             if failure := members["eager"][0].failure:
-                raise ProblemError(f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}")
+                raise ProblemError(
+                    f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}"
+                )
         verdicts = [entrant.failure or _verdict(entrant, times, members) for entrant in entrants]
         for entrant, verdict in zip(entrants, verdicts, strict=True):
             self._keep_if_leading(entrant, None if final else verdict.time_ms)
         return verdicts
 
-    def _qualify(self, program: Program) -> Entrant:
+    def _qualify(self, program: Program, needed: bool = True) -> Entrant:
         entrant = Entrant(self._exam, program)
+        if not needed:
+            self._searching.add(entrant)
+            if self._abandoned.is_set():
+                entrant.abort()
         entrant.qualify()
+        self._searching.discard(entrant)
         return entrant
 
     def _retry_if_crowded_out(self, entrant: Entrant) -> Entrant:
@@ -135,7 +157,9 @@ class Judge:
             return entrant
 
 
-def _verdict(entrant: Entrant, times: dict[Entrant, list[float]], members: dict[str, list[Entrant]]) -> Verdict:
+def _verdict(
+    entrant: Entrant, times: dict[Entrant, list[float]], members: dict[str, list[Entrant]]
+) -> Verdict:
     median = {other: statistics.median(rounds) for other, rounds in times.items()}
     speedup, baselines, absent = {}, {}, []
     for name, tried in members.items():

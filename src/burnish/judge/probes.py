@@ -38,7 +38,9 @@ class Probe:
         worst, relative = [], 0.0
         for name, expected, output in zip(self.names, self.expected, outputs, strict=True):
             errors = expected.errors(output)
-            found = [OutputError(name, self.name, m, error, expected.limits[m]) for m, error in errors.items()]
+            found = [
+                OutputError(name, self.name, m, error, expected.limits[m]) for m, error in errors.items()
+            ]
             worst.append(max(found, key=lambda error: error.share))
             if expected.size.get(NORM):
                 relative = max(relative, errors[NORM] / expected.size[NORM])
@@ -83,8 +85,12 @@ class Oracle:
         native = [x.clone() for x in outputs] + [tensors[i] for i in changed]
         del outputs, tensors
         input_names = [path for path, _ in layout.tensor_leaves(inputs.layout, "input")]
-        names = [path for path, _ in layout.tensor_leaves(shape, "output")] + [input_names[i] for i in changed]
-        expected = [Expected.of(*pair) for pair in zip(self._truth(inputs, changed, native), native, strict=True)]
+        names = [path for path, _ in layout.tensor_leaves(shape, "output")] + [
+            input_names[i] for i in changed
+        ]
+        expected = [
+            Expected.of(*pair) for pair in zip(self._truth(inputs, changed, native), native, strict=True)
+        ]
 
         runs, overflows = [native], False
         if self._settings.precision != "native":
@@ -113,7 +119,9 @@ class Oracle:
                 with _default_dtype(torch.float64):
                     truth = _run(self._double, inputs, [_widen(x) for x in inputs.copies()], changed)
                 if [x.shape for x in truth] == [x.shape for x in native]:
-                    return [x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)]
+                    return [
+                        x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)
+                    ]
             except torch.OutOfMemoryError:
                 raise
             except Exception:  # An op or an explicit cast in the model has no float64 form.

@@ -120,7 +120,9 @@ class Runner:
         return layout.rebuild(shape, iter(tensors).__next__), tensors
 
     def _copies(self, shape: layout.Layout, slot: int) -> list[torch.Tensor]:
-        return [x.to(self._reference.device, copy=True) for x in layout.views(shape, self._mailbox.inputs[slot])]
+        return [
+            x.to(self._reference.device, copy=True) for x in layout.views(shape, self._mailbox.inputs[slot])
+        ]
 
     def _post(
         self, output: Any, shape: layout.Layout, inputs: list[torch.Tensor], slot: int

@@ -28,7 +28,9 @@ def import_source(source: str, name: str) -> ModuleType:
     """Imports from a real file, because Triton and tracebacks read their functions' source."""
     path = Path.cwd() / f"{name}.py"
     # The BOM-free UTF-8 on disk must not be decoded by a coding line that described the original.
-    head = "".join(line.replace("coding", "Coding") if line.startswith("#") else line for line in _head(source))
+    head = "".join(
+        line.replace("coding", "Coding") if line.startswith("#") else line for line in _head(source)
+    )
     path.write_text(head + source[len(head) :], encoding="utf-8", errors="replace")
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
@@ -70,6 +72,7 @@ class Reference:
         for name, what in _REQUIRED.items():
             if not callable(getattr(self._module, name, None)):
                 raise ProblemError(f"The problem {problem.name} does not define {name}. Add {what}.")
+        self.kind = self._module.Model
 
     def init_inputs(self) -> list[Any]:
         seed_everything(self.problem.seed)
@@ -89,7 +92,7 @@ class Reference:
 
     def model(self) -> nn.Module:
         with self.blame("Model(*get_init_inputs())"):
-            return self.construct(self._module.Model)
+            return self.construct(self.kind)
 
     def draw(self, seed: int) -> list[Any]:
         with self.blame("get_inputs()"):

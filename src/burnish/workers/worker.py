@@ -44,7 +44,9 @@ class Worker:
         self.pid, self._link = launcher.fork(target, folder)
         self._process = psutil.Process(self.pid)
 
-    def call(self, method: str, *, timeout: float, idle_timeout: float | None = None, **arguments: Any) -> Any:
+    def call(
+        self, method: str, *, timeout: float, idle_timeout: float | None = None, **arguments: Any
+    ) -> Any:
         """`idle_timeout` ends a call early that uses no CPU time at all for so long."""
         try:
             wire.send(self._link, {"method": method, "arguments": arguments})

@@ -1,0 +1,190 @@
+"""One sitting of a Run: the searches, the final judgement, and the files that say how it stands."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from burnish.api.lab import RunLab
+from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
+from burnish.core.plain import from_plain
+from burnish.core.problem import Facts
+from burnish.core.program import Program
+from burnish.core.result import Progress, Result, RunStatus
+from burnish.core.steps import DESCRIPTIONS
+from burnish.core.verdict import Judged
+from burnish.llm.asker import Asker
+from burnish.runs.run import Run
+from burnish.search.ladder import Ladder
+from burnish.search.pike_b import PikeB
+from burnish.workers.machine import Crew
+
+_SEARCH_SHARE = 0.75
+"""Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S`."""
+_FINAL_RESERVE_S = 300
+_AGENT_FINALISTS = 2
+_TICK_S = 0.1
+_UNCONFIRMED = "model.py is the best Program so far, not yet judged against every baseline."
+
+
+class Campaign:
+    def __init__(self, run: Run, crew: Crew, progress: Callable[[Progress], None]) -> None:
+        self._run, self._crew, self._settings = run, crew, run.journal.settings
+        self._asker = Asker(run, self._settings)
+        self._lab = RunLab(run, crew, self._asker, progress)
+        self._lab.on_verdict = self._save_if_best
+        self._began = time.monotonic() - (run.journal.note("elapsed_s") or 0.0)
+        self._reference = Program(
+            f"{run.journal.problem.source.rstrip()}\n\n\nclass ModelNew(Model):\n    pass\n",
+            "reference",
+            "reference",
+        )
+        self._best: Judged | None = None
+        """What `model.py` holds."""
+        self._rules_choice: Judged | None = None
+
+    def conduct(self) -> Result:
+        for earlier in self._run.journal.all_judged():
+            if self._is_better(earlier):
+                self._best = earlier
+        self._save_unfinished()
+        with self._lab:
+            try:
+                return asyncio.run(self._supervise())
+            except KeyboardInterrupt:
+                return self._save("stopped", f"The Run was interrupted. {_UNCONFIRMED}")
+
+    async def _supervise(self) -> Result:
+        work = asyncio.create_task(self._work())
+        cap, recorded = self._settings.budget.max_time, self._elapsed_s
+        try:
+            while not (await asyncio.wait([work], timeout=_TICK_S))[0]:
+                if self._crew.cancelled.is_set():
+                    raise Stopped("The Run was interrupted.")
+                if cap is not None and self._elapsed_s >= cap:
+                    raise Stopped(f"The time cap of {cap:g} s was reached; raise --max-time to go on.")
+                if self._elapsed_s > recorded + 2:
+                    self._run.journal.set_note("elapsed_s", recorded := self._elapsed_s)
+            return work.result()
+        except Halt as halt:
+            outcome = halt
+        finally:
+            work.cancel()
+            self._crew.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+            await self._asker.aclose()
+        return self._save(
+            "waiting" if isinstance(outcome, Waiting) else "stopped", f"{outcome} {_UNCONFIRMED}"
+        )
+
+    async def _work(self) -> Result:
+        await self._lab.study()
+        if self._lab.facts.unverifiable:
+            return self._save("unverifiable", self._lab.facts.unverifiable)
+        halt = await self._search_in_time()
+        await self._confirm()
+        if isinstance(halt, Waiting | Stopped):
+            return self._save("waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
+        assert self._best is not None
+        remarks = [*(self._run.journal.note("steps") or {}).get("notes", []), *([str(halt)] if halt else [])]
+        if self._best.program.origin == "reference":
+            status: RunStatus = "unchanged"
+            summary = "No Program was both correct and faster than eager, so model.py is the reference."
+        else:
+            status, summary = "improved", f"model.py is {self._best.speed:.2f} times as fast as eager."
+        return self._save(status, " ".join([summary, *remarks]))
+
+    async def _search_in_time(self) -> Halt | None:
+        cap = self._settings.budget.max_time
+        left = None if cap is None else max(_SEARCH_SHARE * cap, cap - _FINAL_RESERVE_S) - self._elapsed_s
+        deadline = asyncio.timeout(left)
+        try:
+            async with deadline:
+                await self._search()
+        except Halt as halt:
+            return halt
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            self._lab.abandon_search()
+            return BudgetSpent(f"The search was ended early to keep within {cap:g} s.")
+        return None
+
+    async def _search(self) -> None:
+        if self._settings.search.rules:
+            self._rules_choice = await Ladder(self._lab).search(self._lab, None)
+        if self._settings.uses_llm:
+            await PikeB(self._settings.pike).search(self._lab, self._rules_choice)
+
+    async def _confirm(self) -> None:
+        """Judges the leaders again in fresh processes. Their earlier times won a search, so they flatter."""
+        self._lab.announce("final judgement")
+        winners = [item for item in self._run.journal.all_judged() if item.beats(None)]
+        winners.sort(key=lambda item: -item.speed)
+        rules = self._rules_choice or next((w for w in winners if w.program.origin == "rules"), None)
+        # A shipped Program's parent is the agent's own text, with the same Query.
+        written = {(w.program.id, w.program.query) for w in winners}
+        agents = {
+            w.program.id: w.program
+            for w in winners
+            if w.program.origin == "agent" and (w.program.parent, w.program.query) not in written
+        }
+        finalists = [rules.program] if rules else []
+        finalists += [await self._lab.ship(program) for program in list(agents.values())[:_AGENT_FINALISTS]]
+        best = None
+        for finalist in await self._judge_finally(finalists) if finalists else []:
+            if finalist.beats(best) and finalist.beats(None):
+                best = finalist
+        self._best = best or (await self._judge_finally([self._reference]))[0]
+
+    async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
+        names = [*self._settings.judge.baselines, *(program.id for program in programs)]
+        return await self._lab.judge("final/" + "+".join(names), programs, final=True)
+
+    def _is_better(self, item: Judged) -> bool:
+        """An agent's Program is not fit to ship until it has its guards, so only the rules' count here."""
+        fit = item.program.origin == "rules" and item.beats(None)
+        return fit and (self._best is None or item.speed > self._best.speed)
+
+    def _save_if_best(self, item: Judged) -> None:
+        if self._is_better(item):
+            self._best = item
+            self._save_unfinished()
+
+    def _save_unfinished(self) -> None:
+        self._save("stopped", f"The Run has not finished: it is still going, or was killed. {_UNCONFIRMED}")
+
+    def _save(self, status: RunStatus, reason: str) -> Result:
+        journal = self._run.journal
+        program = self._best.program if self._best else self._reference
+        verdict = self._best.verdict if self._best else None
+        facts: Any = journal.note("facts")
+        result = Result(
+            journal.problem.name,
+            status,
+            reason,
+            speedup=verdict.speedup if verdict else None,
+            queries=self._asker.queries,
+            cost_usd=self._asker.cost_usd,
+            program=program.id,
+            origin=program.origin,
+            applied=_applied(program),
+            needs_compiler=program.needs_compiler,
+            precision=self._settings.judge.precision,
+            verdict=verdict,
+            environment=facts and from_plain(Facts, facts).environment,
+            elapsed_s=self._elapsed_s,
+        )
+        journal.set_note("elapsed_s", result.elapsed_s)
+        self._run.save(result, program.source)
+        return result
+
+    @property
+    def _elapsed_s(self) -> float:
+        return time.monotonic() - self._began
+
+
+def _applied(program: Program) -> tuple[str, ...]:
+    if program.origin == "agent":
+        return (f"an agent's Program ({program.label})",)
+    return tuple(text for step, text in DESCRIPTIONS.items() if step in program.steps)

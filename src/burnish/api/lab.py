@@ -1,0 +1,152 @@
+"""The world as a Strategy sees it: the judge, the rules' worker and the LLMs, all behind the journal."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+from burnish.core.errors import SetupError, Waiting
+from burnish.core.plain import from_plain, to_plain
+from burnish.core.problem import Facts
+from burnish.core.program import Program
+from burnish.core.query import Query, Reply
+from burnish.core.result import Progress
+from burnish.core.verdict import Judged, Verdict
+from burnish.judge.judge import Judge
+from burnish.llm.asker import Asker
+from burnish.runs.run import Run
+from burnish.workers.machine import Crew
+from burnish.workers.worker import Worker, WorkerFailure
+
+T = TypeVar("T")
+_WORKSHOP_TIMEOUT_S = 1800
+_THREADS = 32
+
+
+class RunLab:
+    """Implements `Lab` and `Workshop`. It starts a worker only for what the journal cannot answer."""
+
+    def __init__(self, run: Run, crew: Crew, asker: Asker, progress: Callable[[Progress], None]) -> None:
+        self.problem, self.settings = run.journal.problem, run.journal.settings
+        self.on_verdict: Callable[[Judged], None] = lambda _: None
+        self._journal, self._crew, self._asker, self._progress = run.journal, crew, asker, progress
+        self._threads = ThreadPoolExecutor(_THREADS, "burnish-lab")
+        self._resources = contextlib.ExitStack()
+        self._opening = threading.Lock()
+        self._judge: Judge | None = None
+        self._workshop: Worker | None = None
+        self._stage = ""
+        self._best_speedup: float | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._crew.cancel()
+        self._threads.shutdown(cancel_futures=True)
+        self._resources.close()
+
+    @functools.cached_property
+    def facts(self) -> Facts:
+        return from_plain(Facts, self._journal.note("facts"))
+
+    async def study(self) -> None:
+        """Learns the Facts, once a Run."""
+        if self._journal.note("facts") is None:
+            self.announce("studying the reference")
+            self._journal.set_note("facts", to_plain((await self._in_thread(self._open_judge)).facts))
+
+    def announce(self, stage: str) -> None:
+        self._stage = stage
+        self._progress(Progress(stage, self._best_speedup, self._asker.queries, self._asker.cost_usd))
+
+    async def ask(self, query: Query) -> Reply:
+        reply = await self._asker.ask(query)
+        self.announce(self._stage)
+        return reply
+
+    async def judge(self, key: str, programs: Sequence[Program], final: bool = False) -> list[Judged]:
+        judged = self._journal.judged(key)
+        if judged is None:
+            verdicts = await self._in_thread(lambda: self._open_judge().judge(programs, final))
+            judged = [Judged(program, _strict(v)) for program, v in zip(programs, verdicts, strict=True)]
+            self._journal.record_judged(key, judged)
+        for item in judged:
+            if item.beats(None):
+                self._best_speedup = max(item.speed, self._best_speedup or 0.0)
+                self.on_verdict(item)
+        self.announce(self._stage)
+        return judged
+
+    def abandon_search(self) -> None:
+        if self._judge is not None:
+            self._judge.abandon_search()
+
+    async def steps(self) -> tuple[str, ...]:
+        self.announce("capturing the graph")
+        return tuple((await self._made("steps", "steps"))["steps"])
+
+    async def emit(self, steps: Sequence[str]) -> Program:
+        label = "+".join(steps)
+        return Program(await self._made(f"emit/{label}", "emit", steps=steps), "rules", label, tuple(steps))
+
+    async def ship(self, program: Program) -> Program:
+        """An agent's Program inside the guards that `model.py` promises."""
+        source = await self._made(f"ship/{program.id}", "ship", source=program.source)
+        return dataclasses.replace(program, source=source, parent=program.id)
+
+    async def _made(self, key: str, method: str, **arguments: Any) -> Any:
+        if (made := self._journal.note(key)) is None:
+            made = await self._in_thread(lambda: self._call_workshop(method, **arguments))
+            self._journal.set_note(key, made)
+        return made
+
+    def _call_workshop(self, method: str, **arguments: Any) -> Any:
+        judge = self._open_judge()
+        worker = self._workshop or self._crew.spawn("burnish.rules.workshop:Workshop")
+        try:
+            if self._workshop is None:
+                loading = {"problem": to_plain(self.problem), "facts": to_plain(self.facts)}
+                worker.call(
+                    "load", timeout=_WORKSHOP_TIMEOUT_S, precision=self.settings.judge.precision, **loading
+                )
+                self._workshop = worker
+            return worker.call(method, timeout=_WORKSHOP_TIMEOUT_S, **arguments)
+        except WorkerFailure as failure:
+            if failure.kind == "out_of_memory":
+                judge.blame_the_crowd()
+            raise RuntimeError(f"The rules' worker failed: {failure}\n{worker.log_tail()}") from failure
+
+    def _open_judge(self) -> Judge:
+        with self._opening:
+            if self._judge is None:
+                try:
+                    self._crew.machine.environment  # noqa: B018
+                except SetupError as error:
+                    if self._journal.note("facts") is None:
+                        raise
+                    raise Waiting(
+                        f"Programs are waiting to be judged on {self.facts.environment.device}, which this "
+                        "machine lacks. Move the Run's folder to one that has it."
+                    ) from error
+                self._judge = self._resources.enter_context(
+                    Judge(self._crew, self.problem, self.settings.judge)
+                )
+                if not self._judge.facts.unverifiable:
+                    self._judge.start_baselines()
+            return self._judge
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+def _strict(verdict: Verdict) -> Verdict:
+    """In a search a Program must take the reference's weights, or it could never load the user's."""
+    if verdict.weights_varied:
+        return verdict
+    reason = "The Program must keep the names of the reference's parameters. " + " ".join(verdict.notes)
+    return Verdict("failed", reason, weights_varied=False)

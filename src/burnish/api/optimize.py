@@ -1,0 +1,119 @@
+"""Starts and resumes Runs."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from burnish.api.campaign import Campaign
+from burnish.api.config import settings_from
+from burnish.core.errors import Crowded, ProblemError, SetupError, UsageError
+from burnish.core.plain import from_plain
+from burnish.core.problem import Facts
+from burnish.core.result import Progress, Result
+from burnish.core.settings import Settings
+from burnish.llm.asker import preflight
+from burnish.problems.files import read_problem
+from burnish.runs.run import Run, read_result
+from burnish.workers.machine import Crew, Machine
+
+Listener = Callable[[Progress], None]
+
+
+def optimize(
+    problem: Path,
+    out: Path,
+    settings: Settings,
+    *,
+    machine: Machine | None = None,
+    progress: Listener | None = None,
+) -> Result:
+    reference = read_problem(problem)
+    Run.check_free(out)
+    _check_agents(settings)
+    made = [folder for folder in (out, *out.parents) if not folder.exists()]
+    with Run.create(out, reference, settings) as run:
+        try:
+            return _conduct(run, machine, settings.judge.device, progress)
+        except (ProblemError, SetupError):
+            if run.journal.note("facts") is None:
+                _take_back(run, made)
+            raise
+
+
+def resume(
+    folder: Path,
+    overrides: Mapping[str, Any],
+    *,
+    machine: Machine | None = None,
+    progress: Listener | None = None,
+) -> Result:
+    """`overrides` holds only the settings that the user gives now."""
+    with Run.open(folder) as run:
+        stored, facts = run.journal.settings, run.journal.note("facts")
+        used = facts and from_plain(Facts, facts).environment.device
+        settings = settings_from(overrides, stored)
+        _check_continues(stored, settings, used)
+        if settings == stored and (folder / "result.json").exists() and (folder / "model.py").exists():
+            result = read_result(folder)
+            if result.status not in ("waiting", "stopped"):
+                return result
+        _check_agents(settings)
+        run.journal.set_settings(settings)
+        return _conduct(run, machine, settings.judge.device or used, progress)
+
+
+def _conduct(run: Run, shared: Machine | None, device: str | None, progress: Listener | None) -> Result:
+    listener = progress or (lambda _: None)
+    with contextlib.nullcontext(shared) if shared else Machine(device) as machine:
+        with contextlib.suppress(Crowded), Crew(machine) as crew:
+            return Campaign(run, crew, listener).conduct()
+        listener(Progress("out of memory; waiting to have the device alone"))
+        with Crew(machine) as crew:
+            crew.claim(machine.memory_bytes)
+            return Campaign(run, crew, listener).conduct()
+
+
+def _check_agents(settings: Settings) -> None:
+    if settings.search.strategy != "auto" and not settings.uses_llm:
+        raise UsageError(
+            f"The strategy {settings.search.strategy} needs a language model. Give one with --llm."
+        )
+    preflight(settings)
+
+
+def _check_continues(stored: Settings, settings: Settings, device: str | None) -> None:
+    """The journal's Verdicts and replies answer the stored settings, and would be replayed for any other."""
+    judge = dataclasses.replace(
+        settings.judge,
+        device=stored.judge.device,
+        baselines=stored.judge.baselines,
+        program_timeout=stored.judge.program_timeout,
+    )
+    changed = [
+        f"{section}.{field.name}"
+        for section, new in (("judge", judge), ("search", settings.search), ("pike", settings.pike))
+        for field in dataclasses.fields(new)
+        if getattr(new, field.name) != getattr(getattr(stored, section), field.name)
+    ]
+    if device and (settings.judge.device or device).partition(":")[0] != device.partition(":")[0]:
+        changed.append("judge.device")
+    if changed:
+        raise UsageError(
+            f"A Run cannot change {', '.join(changed)} midway. Start a new one with `burnish optimize`."
+        )
+
+
+def _take_back(run: Run, made: list[Path]) -> None:
+    """A Run whose Problem never ran holds nothing, and would only block the next try."""
+    run.close()
+    for path in list(run.folder.iterdir()):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    with contextlib.suppress(OSError):
+        for folder in made:
+            folder.rmdir()

@@ -1,0 +1,151 @@
+"""Captures a model with `torch.export`, in a form that holds for any strides."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from burnish.graph.graph import Graph, aten, is_call, value
+from burnish.graph.spelling import NotCapturable, literal
+
+_LARGEST_LITERAL = 256
+
+
+class _WithState(nn.Module):
+    """Export drops what a call stores in attributes, so this returns it beside the result."""
+
+    def __init__(self, model: nn.Module, state: Sequence[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.state = state
+
+    def forward(self, *args: Any) -> Any:
+        if not self.state:
+            return self.model(*args)
+        places = [(self.model.get_submodule(p.rpartition(".")[0]), p.rpartition(".")[2]) for p in self.state]
+        before = [getattr(owner, name) for owner, name in places]
+        for (owner, name), tensor in zip(places, before, strict=True):
+            setattr(owner, name, tensor.clone())
+        result = self.model(*args), [getattr(owner, name) for owner, name in places]
+        for (owner, name), tensor in zip(places, before, strict=True):
+            setattr(owner, name, tensor)
+        return result
+
+
+def capture(model: nn.Module, args: list[Any], state: Sequence[str] = ()) -> Graph:
+    """`state` names the attributes that a call changes. Raises NotCapturable, with the reason."""
+    try:
+        if state:
+            model(*pytree.tree_map_only(torch.Tensor, torch.clone, args))  # Settles their device and dtype.
+        exported = torch.export.export(_WithState(model, state), tuple(args))
+        exported = exported.run_decompositions({aten.batch_norm.default: _inference_norm})
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Export has no one exception type for a model that it cannot trace.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise NotCapturable(f"torch.export raised {type(error).__name__}: {cause}") from error
+    if any(spec.kind != OutputKind.USER_OUTPUT for spec in exported.graph_signature.output_specs):
+        raise NotCapturable("it changes its inputs or weights in place")
+
+    nodes = fx.Graph()
+    results: Any = nodes.graph_copy(exported.graph, {})
+    nodes.output(tuple(results))
+    names = ("x",) if len(args) == 1 else tuple(f"arg{i}" for i in range(len(args)))
+    outputs = tuple(fx.node.map_arg(results, value))
+    skeleton = pytree.tree_unflatten([...] * len(outputs), exported.call_spec.out_spec)
+    graph = Graph(nodes, FakeTensorMode(), names, _structure(skeleton), outputs)
+    _bind_placeholders(graph, exported, model, args)
+    _normalise(graph)
+    return graph
+
+
+def _inference_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *rest: Any) -> Any:
+    """One form on every device, where a GPU would otherwise get cuDNN's."""
+    momentum, eps, _ = rest
+    if training:
+        return aten.native_batch_norm(x, weight, bias, mean, var, True, momentum, eps)[0]
+    return aten._native_batch_norm_legit_no_training(x, weight, bias, mean, var, momentum, eps)[0]
+
+
+def _bind_placeholders(graph: Graph, exported: Any, model: nn.Module, args: list[Any]) -> None:
+    paths = iter(path for path, _ in pytree.tree_flatten_with_path(args)[0])
+    placeholders = graph.fx.find_nodes(op="placeholder")
+    for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
+        example = value(node)
+        if spec.kind == InputKind.USER_INPUT:
+            first, *rest = next(paths)
+            node.meta = {"source": graph.parameters[first.idx] + pytree.keystr(tuple(rest))}  # type: ignore[attr-defined]
+        elif spec.kind in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
+            node.meta = {**_weight(spec, exported, model, example, bool(node.users)), "constant": True}
+        else:
+            raise NotCapturable(f"it takes a {spec.kind.name.lower()}")
+        if isinstance(example, torch.Tensor):
+            with graph.mode:
+                example = torch.empty_strided(
+                    example.shape, example.stride(), dtype=example.dtype, device=example.device
+                )
+        node.meta["val"] = example
+
+
+def _weight(spec: Any, exported: Any, model: nn.Module, example: torch.Tensor, used: bool) -> dict[str, str]:
+    path = spec.target.removeprefix("model.")
+    moved = ".to(device)" if example.is_cuda else ""
+    if spec.kind != InputKind.CONSTANT_TENSOR:
+        return {"source": f"weight({literal(path)})", "name": path}
+    try:
+        operator.attrgetter(path)(model)
+        return {"source": f"weight({literal(path)}){moved}", "name": path}
+    except AttributeError:
+        tensor = exported.constants[spec.target]
+    if tensor.numel() > _LARGEST_LITERAL:
+        if used:
+            raise NotCapturable("it uses a large tensor that is not an attribute of the model")
+        return {"source": "None"}
+    return {"source": f"torch.tensor({literal(tensor.tolist())}, dtype={tensor.dtype}){moved}"}
+
+
+def _normalise(graph: Graph) -> None:
+    graph.prune()
+    for node in graph.fx.nodes:
+        if node.op == "get_attr" or is_call(node, aten.as_strided, aten.as_strided_scatter):
+            raise NotCapturable("it has control flow, or depends on strides")
+        if node.op != "call_function":
+            continue
+        for item in pytree.tree_leaves(node.meta.get("val")):
+            if not isinstance(item, torch.Tensor) or not all(type(size) is int for size in item.shape):
+                raise NotCapturable("a shape or a number in it depends on the data")
+        stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+        node.meta = {"val": value(node), "module": stack[-1].partition(".")[2] if stack else None}
+    for node in graph.walk():
+        args: Any = node.args
+        if is_call(node, aten.view.default, aten._unsafe_view.default):
+            node.target = aten.reshape.default
+        elif is_call(node, aten.clone, aten.alias, aten.detach, aten.lift_fresh_copy):
+            node.replace_all_uses_with(args[0])
+        elif is_call(node, aten.copy.default) and _alike(value(args[0]), value(args[1])):
+            node.replace_all_uses_with(args[1])
+        elif is_call(node, operator.getitem) and is_call(args[0], aten._native_batch_norm_legit_no_training):
+            *tensors, momentum, eps = args[0].args
+            node.target, node.args = aten.batch_norm.default, (*tensors, False, momentum, eps, True)
+    graph.prune()
+
+
+def _alike(a: Any, b: Any) -> bool:
+    return (a.shape, a.dtype, a.device) == (b.shape, b.dtype, b.device)
+
+
+def _structure(skeleton: Any) -> str:
+    if skeleton is ...:
+        return "{}"
+    if type(skeleton) is dict and all(isinstance(key, str) and key.isidentifier() for key in skeleton):
+        return "dict(" + ", ".join(f"{key}={_structure(item)}" for key, item in skeleton.items()) + ")"
+    if type(skeleton) is list:
+        return "[" + ", ".join(map(_structure, skeleton)) + "]"
+    if type(skeleton) is tuple:
+        return "(" + ", ".join(map(_structure, skeleton)) + "," * (len(skeleton) == 1) + ")"
+    raise NotCapturable(f"it returns a {type(skeleton).__name__}")

@@ -1,0 +1,108 @@
+"""A model's captured computation, and the few operations that rewrites need on it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import fx
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+aten = torch.ops.aten
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A functional graph of ATen ops with static shapes.
+
+    A node's `meta` holds `val`, its value as a fake tensor, and may hold `source`, the expression
+    that a placeholder stands for, and `constant`: it is computed when weights load, not in each call.
+    """
+
+    fx: fx.Graph
+    mode: FakeTensorMode
+    parameters: tuple[str, ...]
+    """The names of the call's arguments."""
+    structure: str
+    """The result, with `{}` for each output."""
+    outputs: tuple[Any, ...]
+    """The reference's outputs, whose dtype and contiguity every rewrite must end with."""
+
+    def copy(self) -> "Graph":
+        graph = fx.Graph()
+        graph.output(graph.graph_copy(self.fx, {}))
+        return replace(self, fx=graph)
+
+    def calls(self, *targets: Any) -> list[fx.Node]:
+        return [node for node in self.fx.nodes if is_call(node, *targets)]
+
+    def walk(self) -> Iterator[fx.Node]:
+        """Yields each call in order, then works out its value from what its operands have become."""
+        for node in list(self.fx.nodes):
+            if node.op == "call_function":
+                yield node
+                if not node.meta.get("opaque"):
+                    self.infer(node)
+
+    def add(self, before: fx.Node, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:
+        """A new node. It is constant if all its operands are."""
+        with self.fx.inserting_before(before):
+            node = self.fx.call_function(target, args, kwargs)
+        node.meta["constant"] = all(is_constant(operand) for operand in node.all_input_nodes)
+        node.meta["module"] = before.meta.get("module")
+        self.infer(node)
+        return node
+
+    def infer(self, node: fx.Node) -> None:
+        args, kwargs = fx.node.map_arg((node.args, node.kwargs), value)
+        target: Any = node.target
+        with self.mode:
+            node.meta["val"] = target(*args, **kwargs)
+
+    def prune(self) -> None:
+        for node in reversed(self.fx.nodes):
+            if node.op == "call_function" and not node.users:
+                self.fx.erase_node(node)
+
+    def independent(self) -> set[fx.Node]:
+        """The nodes whose values depend on the weights alone."""
+        found = {node for node in self.fx.nodes if is_constant(node)}
+        for node in self.fx.nodes:
+            random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+            if node.op == "call_function" and not random and found.issuperset(node.all_input_nodes):
+                found.add(node)
+        return found
+
+
+def value(node: Any) -> Any:
+    return node.meta["val"]
+
+
+def is_call(node: Any, *targets: Any) -> bool:
+    """`targets` are op overloads, packets of them, or plain functions."""
+    if not isinstance(node, fx.Node) or node.op != "call_function":
+        return False
+    return node.target in targets or getattr(node.target, "overloadpacket", None) in targets
+
+
+def is_constant(node: Any) -> bool:
+    """A literal operand, such as an absent bias, counts too."""
+    return not isinstance(node, fx.Node) or bool(node.meta.get("constant"))
+
+
+def make_constant(node: fx.Node) -> None:
+    """Only for an independent node. Its operands become constant with it."""
+    pending = [node]
+    while pending:
+        if not is_constant(current := pending.pop()):
+            current.meta["constant"] = True
+            pending += current.all_input_nodes
+
+
+def operand(node: fx.Node, index: int) -> Any:
+    """A positional operand, or None where the call leaves it out."""
+    return node.args[index] if index < len(node.args) else None
+
+
+def set_operand(node: fx.Node, index: int, new: Any) -> None:
+    node.args = (*node.args[:index], new, *node.args[index + 1 :])

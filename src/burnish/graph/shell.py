@@ -1,0 +1,71 @@
+"""Assembles a shippable Program: the reference, a fast path, and the guards that choose between them."""
+
+import inspect
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from burnish.core.problem import Problem
+from burnish.graph import guards
+from burnish.graph.linking import avoid_clashes, rename, split_future, unused_name
+from burnish.graph.spelling import literal
+
+_HEADER = """\
+# Written by Burnish. `ModelNew` takes the arguments and the weights of `Model`, and is faster on the
+# inputs in CHECKED_INPUTS. This file does not need Burnish.
+"""
+
+
+@dataclass(frozen=True)
+class Shell:
+    problem: Problem
+    device: str
+    init: str
+    """`guards.describe_init` of the Problem's constructor arguments."""
+    signature: Any
+    """`guards.describe` of its inputs."""
+    state: tuple[str, ...] = ()
+
+    def around_rules(self, compute: str | None, autocast: str | None, inductor: bool, graph: bool) -> str:
+        """With no `compute`, the wrappers go around the reference's own `forward`."""
+        fast = self._render(compute=compute, autocast=autocast, inductor=inductor, graph=graph)
+        return self._join("", {"The fast path": avoid_clashes(fast, self.problem.source)})
+
+    def around_candidate(self, source: str) -> str:
+        """Gives any Program the guards, the thread safety and the reloading that a shipped one promises."""
+        name = unused_name("Candidate", source + self.problem.source)
+        fast = avoid_clashes(self._render(candidate=name), self.problem.source)
+        future, source = split_future(rename(source, {"ModelNew": name}))
+        source = avoid_clashes(source, f"{self.problem.source}\n{fast}")
+        return self._join(future, {"The faster model": source, "The guards around it": fast})
+
+    def _render(self, **parts: Any) -> str:
+        text = Path(__file__).with_name("shell.py.jinja").read_text()
+        absent = dict.fromkeys(["compute", "candidate", "autocast", "inductor", "graph"])
+        return jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
+            absent | parts,
+            device=self.device,
+            state=self.state,
+            init=literal(self.init),
+            signature=_signature(self.signature),
+            describe=inspect.getsource(guards.describe).rstrip(),
+            describe_init=inspect.getsource(guards.describe_init).rstrip(),
+        )
+
+    def _join(self, future: str, sections: dict[str, str]) -> str:
+        own_future, reference = split_future(self.problem.source)
+        parts = [f"# {f' {title} ':-^78}\n\n{text.strip()}\n" for title, text in sections.items()]
+        top = f"{_HEADER}{own_future}{future}\n# {' The reference ':-^78}\n\n{reference.strip()}\n"
+        return "\n\n".join([top, *parts])
+
+
+def _signature(item: Any) -> str:
+    if isinstance(item, dict):
+        return "{" + ", ".join(f"{literal(key)}: {_signature(part)}" for key, part in item.items()) + "}"
+    if isinstance(item, list):
+        return "[" + ", ".join(map(_signature, item)) + "]"
+    if isinstance(item, tuple):
+        return "(" + ", ".join(map(_signature, item)) + "," * (len(item) == 1) + ")"
+    return literal(item)

@@ -1,0 +1,149 @@
+"""`softmax(q @ k^T, scaled and masked) @ v` becomes fused attention, which never stores the scores."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import fx
+
+from burnish.graph.graph import Graph, aten, is_call, is_constant, make_constant, operand, value
+
+_PRODUCTS = (aten.matmul, aten.bmm, aten.mm)
+
+
+def attention(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, bias: torch.Tensor | None, causal: bool, scale: float
+) -> torch.Tensor:
+    shape = (*q.shape[:-1], v.shape[-1])
+    q, k, v = (x[(None,) * (4 - x.dim())] for x in (q, k, v))  # The fused kernels want four dimensions.
+    mask = None if causal or bias is None else bias[(None,) * (4 - bias.dim())]
+    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale).reshape(shape)
+
+
+def is_causal(bias: torch.Tensor, queries: int, keys: int) -> bool:
+    """Asked whenever weights load, since a checkpoint may hold another mask."""
+    hidden = torch.full((queries, keys), float("-inf"), dtype=bias.dtype, device=bias.device).triu(1)
+    return bool((bias == hidden).all())
+
+
+def mask_to_bias(
+    mask: torch.Tensor, bias: torch.Tensor | None, fill: float, dtype: torch.dtype
+) -> torch.Tensor:
+    return torch.where(mask, fill, torch.zeros((), dtype=dtype, device=mask.device) if bias is None else bias)
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """Stands for `scale * q @ keys + bias`."""
+
+    q: fx.Node
+    keys: fx.Node
+    scale: float = 1.0
+    bias: fx.Node | None = None
+
+
+def fuse_attention(graph: Graph) -> bool:
+    fused = False
+    for product in graph.calls(*_PRODUCTS):
+        weights, v = operand(product, 0), operand(product, 1)
+        if not is_call(weights, aten.softmax) or len(weights.users) != 1 or operand(weights, 2):
+            continue
+        rank = value(weights).dim()
+        if not 2 <= rank <= 4 or operand(weights, 1) % rank != rank - 1:
+            continue
+        scores = _Reader(graph, product).read(operand(weights, 0))
+        batch = value(weights).shape[:-2]
+        if scores and all(
+            value(x).dim() == rank and value(x).shape[:-2] == batch for x in (scores.q, scores.keys, v)
+        ):
+            product.replace_all_uses_with(_attend(graph, product, scores, v))
+            fused = True
+    graph.prune()
+    return fused
+
+
+def _attend(graph: Graph, place: fx.Node, scores: _Scores, v: fx.Node) -> fx.Node:
+    causal: Any = False
+    if scores.bias is not None and is_constant(scores.bias):
+        sizes = value(scores.q).shape[-2], value(scores.keys).shape[-1]
+        with graph.fx.inserting_before(place):
+            causal = graph.fx.call_function(is_causal, (scores.bias, *sizes))
+        causal.meta = {"val": False, "constant": True, "opaque": True, "name": "is_causal"}
+    k = graph.add(place, aten.transpose.int, scores.keys, -2, -1)
+    return graph.add(place, attention, scores.q, k, v, scores.bias, causal, scores.scale)
+
+
+class _Reader:
+    """Follows the scores back to their product. New nodes go before `place`; unused ones are pruned."""
+
+    def __init__(self, graph: Graph, place: fx.Node) -> None:
+        self._graph, self._place, self._independent = graph, place, graph.independent()
+
+    def read(self, node: Any) -> _Scores | None:
+        if not is_call(node, *_PRODUCTS, aten.mul, aten.div, aten.add, aten.masked_fill, aten.reshape):
+            return None
+        if len(node.users) != 1 or node.kwargs or value(node).dim() < 2:
+            return None
+        if is_call(node, *_PRODUCTS):
+            return _Scores(*node.args)
+        if is_call(node, aten.reshape):
+            return self._reshaped(node)
+        orders = [node.args[:2], node.args[1::-1]] if is_call(node, aten.add, aten.mul) else [node.args[:2]]
+        for inner, other in orders:
+            same = isinstance(inner, fx.Node) and value(inner).shape == value(node).shape
+            if same and value(inner).dtype == value(node).dtype and (scores := self.read(inner)):
+                if is_call(node, aten.masked_fill):
+                    return self._masked(scores, node, other)
+                return (
+                    self._biased(scores, other)
+                    if is_call(node, aten.add)
+                    else self._scaled(scores, node, other)
+                )
+        return None
+
+    def _scaled(self, scores: _Scores, node: fx.Node, factor: Any) -> _Scores | None:
+        op: Any = node.target
+        if isinstance(factor, int | float) and 0 < factor < math.inf:
+            scale = scores.scale * factor if is_call(node, aten.mul) else scores.scale / factor
+            return replace(scores, scale=scale, bias=scores.bias and self._add(op, scores.bias, factor))
+        per_row = isinstance(factor, fx.Node) and value(factor).shape[-1:] in ((), (1,))
+        if per_row and scores.bias is None and value(scores.q).shape[:-1] == value(node).shape[:-1]:
+            return replace(scores, q=self._add(op, scores.q, factor))
+        return None
+
+    def _biased(self, scores: _Scores, bias: Any) -> _Scores | None:
+        if not isinstance(bias, fx.Node) or value(bias).dtype != value(scores.q).dtype:
+            return None
+        self._fold(bias)
+        return replace(scores, bias=self._add(aten.add.Tensor, scores.bias, bias) if scores.bias else bias)
+
+    def _masked(self, scores: _Scores, node: fx.Node, mask: fx.Node) -> _Scores | None:
+        fill = operand(node, 2)
+        # A finite fill replaces a score, where a bias adds to it. They differ in a row that is wholly
+        # masked, which the judge sees in a constant mask but might never draw as an input.
+        if not isinstance(fill, int | float) or not (
+            fill == -math.inf or (fill <= -1e4 and self._fold(mask))
+        ):
+            return None
+        self._fold(mask)
+        return replace(
+            scores, bias=self._add(mask_to_bias, mask, scores.bias, float(fill), value(node).dtype)
+        )
+
+    def _reshaped(self, node: fx.Node) -> _Scores | None:
+        before, after = value(operand(node, 0)).shape, value(node).shape
+        scores = self.read(operand(node, 0)) if before[-2:] == after[-2:] else None
+        if scores is None or scores.bias is None:
+            return scores
+        whole = self._add(aten.expand.default, scores.bias, list(before))
+        return replace(scores, bias=self._add(aten.reshape.default, whole, list(after)))
+
+    def _fold(self, node: fx.Node) -> bool:
+        if node in self._independent:
+            make_constant(node)
+        return is_constant(node)
+
+    def _add(self, target: Any, *args: Any) -> fx.Node:
+        return self._graph.add(self._place, target, *args)

@@ -1,0 +1,65 @@
+"""Runs the model in 16 bits. Derived weights are still computed in float32, and rounded once."""
+
+import math
+from typing import Any
+
+import torch
+from torch import fx
+
+from burnish.graph.graph import Graph, aten, is_call, is_constant, value
+from burnish.rules.fuse_attention import attention
+
+_PRODUCTS = (
+    *(aten.linear, aten.matmul, aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.einsum),
+    *(aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution),
+    *(aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d),
+    *(aten.scaled_dot_product_attention, attention),
+)
+# These leave 16-bit range or lose digits on ordinary values.
+_DELICATE = (
+    *(aten.pow, aten.square, aten.exp, aten.expm1, aten.log, aten.log1p, aten.reciprocal, aten.rsqrt),
+    *(aten.sum, aten.cumsum, aten.prod, aten.cumprod, aten.logsumexp, aten.var, aten.std),
+    *(aten.norm, aten.linalg_vector_norm, aten.cdist, aten.sin, aten.cos, aten.cross_entropy_loss),
+)
+
+
+def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
+    products = [node for node in graph.calls(*_PRODUCTS) if not is_constant(node)]
+    if not any(_has(node, torch.float32) for node in products):
+        return False
+    casts: dict[tuple[fx.Node, torch.dtype], fx.Node] = {}
+
+    def cast(node: fx.Node, operands: list[fx.Node], to: torch.dtype) -> None:
+        for old in operands:
+            if (old, to) not in casts:
+                casts[old, to] = graph.add(node, aten._to_copy.default, old, dtype=to)
+            node.replace_input_with(old, casts[old, to])
+
+    for node in graph.walk():
+        if is_constant(node):
+            continue
+        narrow = [x for x in node.all_input_nodes if _has(x, dtype)]
+        wide = [x for x in node.all_input_nodes if _has(x, torch.float32)]
+        if is_call(node, *_DELICATE) or any(_overflows(arg, dtype) for arg in node.args):
+            cast(node, narrow, torch.float32)
+        elif is_call(node, *_PRODUCTS):
+            cast(node, wide, dtype)
+        elif is_call(node, aten.batch_norm):
+            continue  # It takes float32 statistics with 16-bit data.
+        elif narrow or any(_is_activation_input(x) for x in wide):
+            # An elementwise op promotes by itself, so the results of delicate ops can stay wide.
+            promotes = torch.Tag.pointwise in getattr(node.target, "tags", ())
+            cast(node, [x for x in wide if not promotes or is_constant(x) or _is_activation_input(x)], dtype)
+    return True
+
+
+def _has(node: fx.Node, dtype: torch.dtype) -> bool:
+    return isinstance(value(node), torch.Tensor) and value(node).dtype == dtype
+
+
+def _is_activation_input(node: fx.Node) -> bool:
+    return node.op == "placeholder" and not is_constant(node) and value(node).dim() > 1
+
+
+def _overflows(argument: Any, dtype: torch.dtype) -> bool:
+    return isinstance(argument, float) and torch.finfo(dtype).max < abs(argument) < math.inf

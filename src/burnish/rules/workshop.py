@@ -1,0 +1,111 @@
+"""Runs in a worker: captures a Problem's model once, and writes the Program for any choice of steps."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from burnish.core.plain import from_plain
+from burnish.core.problem import Facts, Problem
+from burnish.core.steps import AUTOCAST, CUDA_GRAPH, INDUCTOR
+from burnish.graph import guards
+from burnish.graph.capture import capture
+from burnish.graph.emit import emit
+from burnish.graph.graph import Graph
+from burnish.graph.shell import Shell
+from burnish.graph.spelling import NotCapturable
+from burnish.problems.reference import Reference
+from burnish.rules.channels_last import channels_last
+from burnish.rules.fold_constants import fold_constants
+from burnish.rules.fold_norms import fold_norms
+from burnish.rules.fuse_attention import fuse_attention
+from burnish.rules.half_precision import half_precision
+
+_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
+    """In the order in which they are applied. Each changes the graph in place, and says whether it did."""
+    dtype = _DTYPES.get(precision)
+    return {
+        "fold_constants": fold_constants,
+        "fold_norms": fold_norms,
+        "fuse_attention": fuse_attention,
+        **({"half_precision": partial(half_precision, dtype=dtype)} if dtype else {}),
+        "channels_last": channels_last,
+    }
+
+
+class Workshop:
+    def load(self, problem: dict[str, Any], facts: dict[str, Any], precision: str) -> None:
+        torch.set_grad_enabled(False)
+        self._facts, self._precision = from_plain(Facts, facts), precision
+        self._reference = Reference(from_plain(Problem, problem), self._facts.environment.device)
+        self._rewritten: dict[tuple[str, ...], tuple[Graph, bool]] = {}
+        self._uncaptured: str | None = None
+        inputs = self._reference.draw(0)
+        self._flat = not any(isinstance(item, list | tuple | dict) for item in inputs)
+        init = guards.describe_init(self._reference.kind, self._reference.init_inputs(), {})
+        device = self._reference.device.type
+        self._shell = Shell(self._reference.problem, device, init, guards.describe(inputs), self._facts.state)
+        del inputs
+        torch.cuda.empty_cache()
+
+    def steps(self) -> dict[str, Any]:
+        """The steps that apply, in the order in which to try them, and why any others do not."""
+        steps: list[str] = []
+        notes = []
+        if self._capture():
+            for name in rewrites(self._precision):
+                try:
+                    steps += [name] * self._rewrite((*steps, name))[1]
+                except (RuntimeError, AssertionError) as error:  # An op refuses its new dtype or layout.
+                    notes.append(f"{name} does not fit this model: {str(error).splitlines()[0][:200]}")
+        else:
+            steps += [AUTOCAST] * (self._precision in _DTYPES)
+            notes.append(f"The model could not be captured, so only wrappers were tried: {self._uncaptured}")
+        steps.append(INDUCTOR)
+        # A replay skips Python, so it would not update state that only Python knows of.
+        if self._facts.environment.on_gpu and self._flat and not (self._facts.state and self._uncaptured):
+            # Until launches stop dominating, no step that shortens kernels can show its gain.
+            kernels = next(
+                i for i, s in enumerate(steps) if s in ("half_precision", "channels_last", AUTOCAST, INDUCTOR)
+            )
+            steps.insert(len(steps) if self._facts.copies_cost and self._is_short() else kernels, CUDA_GRAPH)
+        return {"steps": steps, "notes": notes}
+
+    def emit(self, steps: list[str]) -> str:
+        chosen = tuple(name for name in rewrites(self._precision) if name in steps)
+        captured = (chosen or self._facts.state) and self._capture()
+        return self._shell.around_rules(
+            compute=emit(self._rewrite(chosen)[0]) if captured else None,
+            autocast=str(_DTYPES[self._precision]).removeprefix("torch.") if AUTOCAST in steps else None,
+            inductor=INDUCTOR in steps,
+            graph=CUDA_GRAPH in steps,
+        )
+
+    def ship(self, source: str) -> str:
+        return self._shell.around_candidate(source)
+
+    def _is_short(self) -> bool:
+        """Whether a call has so few ops that copying its inputs may cost more than launching them."""
+        return bool(self._uncaptured) or len(self._rewritten[()][0].fx.nodes) < 100
+
+    def _capture(self) -> bool:
+        if not self._rewritten and self._uncaptured is None:
+            try:
+                graph = capture(self._reference.model(), self._reference.draw(0), self._facts.state)
+                emit(graph)
+                self._rewritten[()] = graph, False
+            except NotCapturable as reason:
+                self._uncaptured = str(reason)
+            torch.cuda.empty_cache()
+        return self._uncaptured is None
+
+    def _rewrite(self, names: tuple[str, ...]) -> tuple[Graph, bool]:
+        """The graph after these rewrites, and whether the last one changed it."""
+        if names not in self._rewritten:
+            graph = self._rewrite(names[:-1])[0].copy()
+            self._rewritten[names] = graph, rewrites(self._precision)[names[-1]](graph)
+        return self._rewritten[names]
