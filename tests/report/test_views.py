@@ -72,6 +72,12 @@ def test_the_summary_of_a_win(expected):
     assert expected in " ".join(rendered(summary(IMPROVED, Path("runs/conv"))).split())
 
 
+def test_the_reference_claims_no_speedup_over_itself():
+    result = dataclasses.replace(IMPROVED, status="unchanged", reason="", origin="reference")
+    text = rendered(summary(result, Path("r")))
+    assert "4.00x" not in text and "0.90x" in text
+
+
 def test_a_program_without_inductor_has_no_label():
     assert "Inductor" not in rendered(summary(dataclasses.replace(IMPROVED, needs_compiler=False), Path("r")))
 

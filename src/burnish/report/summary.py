@@ -10,9 +10,12 @@ from burnish.report.verdict import Fact, fact_table, headline, measured_facts, s
 
 
 def summary(result: Result, folder: Path) -> View:
+    speedup = dict(result.speedup or {})
+    if result.origin == "reference":
+        speedup.pop("eager", None)  # The reference is eager: that ratio is only noise, and reads as a claim.
     return [
         headline(result.status, f"{result.problem}: {result.reason}"),
-        *speed_table(result.speedup, result.verdict),
+        *speed_table(speedup, result.verdict),
         *fact_table(_facts(result)),
         literal(""),
         *_next_step(result, folder),

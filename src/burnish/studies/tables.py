@@ -23,7 +23,7 @@ def outcome(row: Row) -> str:
     """One line for a problem that has just ended."""
     if row.status not in ("improved", "unchanged") or not row.speedup:
         return f"{row.status}: {row.reason}"
-    ratios = ", ".join(f"{units.times(speedup.ratio)} {name}" for name, speedup in row.speedup.items())
+    ratios = ", ".join(f"{units.times(row.ratio_over(name))} {name}" for name in row.speedup)
     return f"{row.status} in {units.duration(row.elapsed_s)}: {ratios}"
 
 
