@@ -186,6 +186,7 @@ def test_no_credit_stops_without_a_retry(run, server):
     [
         (error(400, "Too much", code="context_length_exceeded"), "prompt_too_long"),
         (error(400, "The request exceeds the available context size"), "prompt_too_long"),
+        ((400, {"detail": "The model takes at most 8192 (`--max-model-len`)."}), "prompt_too_long"),
         ((413, b"<html>too large</html>"), "prompt_too_long"),
         (error(400, "Flagged", code="invalid_prompt"), "content_filter"),
     ],

@@ -107,3 +107,11 @@ def test_a_list_is_found(text):
 def test_an_entry_keeps_its_details_and_prose_is_no_list():
     assert items("1. Fuse:\n   1. this\n   - that\n2. Fold") == ["Fuse:\n   1. this\n   - that", "Fold"]
     assert items("It is 1.5 times as fast.") == []
+
+
+@pytest.mark.parametrize("stutter", ["~", "`", " ", "\n", "(", '["', '[{"a":', "<think>", "```\n"])
+def test_a_model_stuck_in_a_loop_does_not_hang_the_parser(stutter):
+    text = f"1. Fuse it.\n2. {block(GOOD + '#' + ' ' * 100_000 + chr(10))}{stutter * 100_000}`"
+    assert find_code(Reply(text)).source.startswith(GOOD)
+    assert items(text)[0] == "Fuse it."
+    assert items(stutter * 100_000) == []

@@ -1,7 +1,11 @@
 import asyncio
 import re
+import signal
+import subprocess
+import sys
 import zlib
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -17,8 +21,8 @@ from tests.search.fake_lab import FakeLab, program
 PROBLEM = Problem("tiny", "class Model: ...\n")
 
 
-def settings(max_queries, **pike):
-    return Settings(budget=Budget(max_queries), llm=LlmSettings("files"), pike=PikeSettings(**pike))
+def settings(max_queries, spec="openai:scripted", **pike):
+    return Settings(budget=Budget(max_queries), llm=LlmSettings(spec), pike=PikeSettings(**pike))
 
 
 @pytest.fixture
@@ -132,7 +136,7 @@ def test_files_get_every_pending_prompt_in_each_sitting(run):
     def sitting(**replies):
         for name, text in replies.items():
             (exchange / f"pikeb-{name.replace('_', '-')}.reply.md").write_text(text)
-        halt = FakeLab(run, settings(6, candidates=3)).search()
+        halt = FakeLab(run, settings(6, "files", candidates=3)).search()
         names = {path.name.split(".")[0].removeprefix("pikeb-"): path for path in exchange.iterdir()}
         return type(halt), sorted(n for n in names if not (exchange / f"pikeb-{n}.reply.md").exists())
 
@@ -181,3 +185,33 @@ def test_cancelling_ends_every_candidate(run):
         return search.cancelled(), len(asyncio.all_tasks())
 
     assert asyncio.run(main()) == (True, 1)
+
+
+def test_after_a_kill_no_answered_query_is_sent_again_and_the_cap_holds(tmp_path):
+    script = """
+import os, pathlib, signal, sys
+from burnish.runs.run import Run
+from tests.search.test_pike_b import FakeLab, moody, settings
+
+class Doomed(FakeLab):
+    async def complete(self, query):
+        print(query.id, flush=True)
+        if len(self.asked) == 6:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return await super().complete(query)
+
+Doomed(Run.open(pathlib.Path(sys.argv[1])), settings(20, candidates=4), moody).search()
+"""
+    Run.create(tmp_path, PROBLEM, Settings()).close()
+    root = Path(__file__).parents[2]
+    killed = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], cwd=root, capture_output=True, text=True
+    )
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    with Run.open(tmp_path) as run:
+        answered = {call.query for call in run.journal.calls() if call.reply}
+        lab = FakeLab(run, settings(20, candidates=4), moody)
+        assert isinstance(lab.search(), BudgetSpent)
+    assert answered
+    assert not answered & lab.asked.keys()
+    assert len(killed.stdout.split()) + len(lab.asked) == lab.asker.queries == 20

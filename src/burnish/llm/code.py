@@ -13,7 +13,7 @@ _PYTHON = ("python", "python3", "py", "triton", "")
 _DEFINES_MODEL = re.compile(r"^(?:class ModelNew\b|def ModelNew\b|ModelNew *=)", re.MULTILINE)
 _CODE_START = re.compile(r"^(?:import \w|from [\w.]+ import |class \w+[(:]|def \w+\(|@\w)", re.MULTILINE)
 _ELISION = re.compile(
-    r"^[ \t]*(?:\.\.\.[ \t]*(?:#.*)?$|(?:#|//)[ \t(\[]*(?:\.\.\.|\u2026|(?:the )?rest of"
+    r"^[ \t]*(?:\.\.\.[ \t]*(?:#.*)?$|(?:#|//)[ \t(\[]*+(?:\.\.\.|\u2026|(?:the )?rest of"
     r"|same as (?:before|above)|.*\b(?:remains? (?:the same|unchanged)|omitted|as before)\b))",
     re.MULTILINE | re.IGNORECASE,
 )

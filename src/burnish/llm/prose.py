@@ -1,5 +1,6 @@
 """Reads the text of a reply: what is left without the reasoning, its code blocks, its list."""
 
+import itertools
 import json
 import re
 import textwrap
@@ -8,9 +9,10 @@ from dataclasses import dataclass
 _TAG = r"(?:think|thinking|thought|reasoning)"
 _REASONING = re.compile(rf"^[ \t]*<({_TAG})>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 _REASONING_END = re.compile(rf"^[ \t]*</{_TAG}>|</{_TAG}>[ \t]*$", re.MULTILINE | re.IGNORECASE)
-_OPENING = re.compile(r"(?P<lead>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*(?P<language>[\w+#-]*)(?P<rest>[^`]*)")
+_FENCE = re.compile(r"(?P<fence>`{3,}|~{3,})[ \t]*(?P<language>[\w+#-]*)(?P<rest>.*)")
 _NUMBERED = re.compile(r"^(?:#+ *)?(?:\*\*)?(?:idea +)?\d+[.):](?:\*\*)?\s+", re.MULTILINE | re.IGNORECASE)
 _BULLETED = re.compile(r"^[-*\u2022] +", re.MULTILINE)
+_MOST_JSON_STARTS = 50
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,21 @@ def blocks(text: str) -> list[Block]:
     lines = text.split("\n")
     at = 0
     while at < len(lines):
-        opening = _OPENING.fullmatch(lines[at])
+        opening = _opening(lines[at])
         at += 1
-        # After other words a fence must end its line, or it is only being talked about.
-        if opening and not (opening["lead"].strip() and opening["rest"].strip()):
+        if opening:
             body, closed, at = _body(lines, at, opening["fence"], _indent(lines[at - 1]))
             code = textwrap.dedent("\n".join(body)).strip("\n") + "\n"
             found.append(Block(opening["language"].lower(), code, closed))
     return found
+
+
+def _opening(line: str) -> re.Match[str] | None:
+    fence = _FENCE.search(line)
+    if not fence or "`" in fence["rest"]:
+        return None
+    # After other words a fence must end its line, or it is only being talked about.
+    return None if line[: fence.start()].strip() and fence["rest"].strip() else fence
 
 
 def _body(lines: list[str], start: int, fence: str, indent: int) -> tuple[list[str], bool, int]:
@@ -70,7 +79,7 @@ def items(text: str) -> list[str]:
 
 
 def _json_list(text: str) -> list[str]:
-    for bracket in re.finditer(r'\[\s*["{]', text):
+    for bracket in itertools.islice(re.finditer(r'\[\s*["{]', text), _MOST_JSON_STARTS):
         try:
             entries, _ = json.JSONDecoder().raw_decode(text, bracket.start())
         except (ValueError, RecursionError):

@@ -25,7 +25,8 @@ _PLAIN_HEADER = re.compile(
     r"host|connection|user-agent|accept.*|content-.*|x-stainless-.*|anthropic-(version|beta)"
 )
 _TOO_LONG = re.compile(
-    r"context[ _-](length|size|window)|(prompt|input) is too long|max(imum)?[ _]model[ _]len|too many tokens",
+    r"context[ _-](length|size|window)|(prompt|input) is too long|max(imum)?[ _-]model[ _-]len"
+    r"|too many tokens",
     re.IGNORECASE,
 )
 _FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
