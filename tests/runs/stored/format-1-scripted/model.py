@@ -1,0 +1,3 @@
+class ModelNew:
+    speed = 2
+    tag = ''
