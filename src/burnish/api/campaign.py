@@ -171,6 +171,7 @@ class Campaign:
             applied=_applied(program),
             needs_compiler=program.needs_compiler,
             precision=self._settings.judge.precision,
+            seed=journal.problem.seed,
             verdict=verdict,
             environment=facts and from_plain(Facts, facts).environment,
             elapsed_s=self._elapsed_s,

@@ -25,7 +25,8 @@ def load(
     `device` defaults to the kind that the Run used. This runs `model.py`, so load only Runs that you trust.
     """
     folder = Path(run)
-    environment = read_result(folder).environment
+    result = read_result(folder)
+    environment = result.environment
     target = torch.device(device or ("cuda" if environment and environment.on_gpu else "cpu"))
     if target.type == "cuda" and not torch.cuda.is_available():
         raise SetupError('There is no GPU here. With device="cpu" the model runs on the reference\'s path.')
@@ -35,15 +36,15 @@ def load(
     module.__file__ = str(folder.resolve() / "model.py")
     with torch.random.fork_rng(devices=[]):
         if (loaded := sys.modules.setdefault(module.__name__, module)) is module:
-            torch.default_generator.manual_seed(0)
+            torch.default_generator.manual_seed(result.seed)
             try:
                 exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
             except BaseException:
                 del sys.modules[module.__name__]
                 raise
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(result.seed)
         arguments = getattr(loaded, "get_init_inputs", list)() or []
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(result.seed)
         model: nn.Module = loaded.ModelNew(*arguments)
     model.eval()
     model.to(target)

@@ -30,7 +30,7 @@ def optimize(
     machine: Machine | None = None,
     progress: Listener | None = None,
 ) -> Result:
-    reference = read_problem(problem)
+    reference = dataclasses.replace(read_problem(problem), seed=settings.search.seed)
     Run.check_free(out)
     _check_agents(settings)
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
@@ -68,12 +68,16 @@ def resume(
 def _conduct(run: Run, shared: Machine | None, device: str | None, progress: Listener | None) -> Result:
     listener = progress or (lambda _: None)
     with contextlib.nullcontext(shared) if shared else Machine(device) as machine:
-        with contextlib.suppress(Crowded), Crew(machine) as crew:
-            return Campaign(run, crew, listener).conduct()
-        listener(Progress("out of memory; waiting to have the device alone"))
-        with Crew(machine) as crew:
-            crew.claim(machine.memory_bytes)
-            return Campaign(run, crew, listener).conduct()
+        claim = 0
+        while True:
+            with Crew(machine) as crew:
+                crew.claim(claim)
+                try:
+                    return Campaign(run, crew, listener).conduct()
+                except Crowded:
+                    # This ends: a claim on the whole device is never crowded. The journal keeps the work.
+                    claim = max(2 * crew.claimed_bytes, machine.memory_bytes // 4)
+                    listener(Progress("out of memory; waiting for a larger share of the device"))
 
 
 def _check_agents(settings: Settings) -> None:

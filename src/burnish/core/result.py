@@ -39,6 +39,8 @@ class Result:
     """What was done to the model, in words."""
     needs_compiler: bool = False
     precision: Precision = "native"
+    seed: int = 0
+    """The model was constructed under it, which gave the weights that were checked."""
     verdict: Verdict | None = None
     environment: Environment | None = None
     elapsed_s: float = 0.0

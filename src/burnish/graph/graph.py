@@ -104,5 +104,12 @@ def operand(node: fx.Node, index: int) -> Any:
     return node.args[index] if index < len(node.args) else None
 
 
+def arguments(node: Any) -> dict[str, Any]:
+    """An ATen call's operands by name, defaults included."""
+    schema = node.target._schema.arguments
+    given = dict(zip((item.name for item in schema), node.args, strict=False)) | node.kwargs
+    return {item.name: given.get(item.name, item.default_value) for item in schema}
+
+
 def set_operand(node: fx.Node, index: int, new: Any) -> None:
     node.args = (*node.args[:index], new, *node.args[index + 1 :])

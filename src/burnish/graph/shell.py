@@ -14,7 +14,7 @@ from burnish.graph.spelling import literal
 
 _HEADER = """\
 # Written by Burnish. `ModelNew` takes the arguments and the weights of `Model`, and is faster on the
-# inputs in CHECKED_INPUTS. This file does not need Burnish.
+# inputs that `is_checked` accepts. This file does not need Burnish.
 """
 
 
@@ -24,8 +24,8 @@ class Shell:
     device: str
     init: str
     """`guards.describe_init` of the Problem's constructor arguments."""
-    signature: Any
-    """`guards.describe` of its inputs."""
+    conditions: tuple[str, ...]
+    """`guards.conditions` on a call's `args`."""
     state: tuple[str, ...] = ()
 
     def around_rules(self, compute: str | None, autocast: str | None, inductor: bool, graph: bool) -> str:
@@ -49,8 +49,7 @@ class Shell:
             device=self.device,
             state=self.state,
             init=literal(self.init),
-            signature=_signature(self.signature),
-            describe=inspect.getsource(guards.describe).rstrip(),
+            conditions=self.conditions,
             describe_init=inspect.getsource(guards.describe_init).rstrip(),
         )
 
@@ -59,13 +58,3 @@ class Shell:
         parts = [f"# {f' {title} ':-^78}\n\n{text.strip()}\n" for title, text in sections.items()]
         top = f"{_HEADER}{own_future}{future}\n# {' The reference ':-^78}\n\n{reference.strip()}\n"
         return "\n\n".join([top, *parts])
-
-
-def _signature(item: Any) -> str:
-    if isinstance(item, dict):
-        return "{" + ", ".join(f"{literal(key)}: {_signature(part)}" for key, part in item.items()) + "}"
-    if isinstance(item, list):
-        return "[" + ", ".join(map(_signature, item)) + "]"
-    if isinstance(item, tuple):
-        return "(" + ", ".join(map(_signature, item)) + "," * (len(item) == 1) + ")"
-    return literal(item)

@@ -25,11 +25,12 @@ _FUNCTIONS = {
     **_each("F.{}", "avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d"),
     **_each("torch.{}", "relu sigmoid tanh exp log sqrt rsqrt abs addcmul softmax log_softmax cumsum"),
     **_each("torch.{}", "cat stack matmul mm bmm einsum where roll tril triu zeros ones zeros_like"),
+    **_each("torch.{}", "cudnn_convolution_relu cudnn_convolution_add_relu"),
     **_each("torch.{}", "batch_norm layer_norm group_norm max_pool1d max_pool2d max_pool3d"),
 }
 _METHODS = {
     **_each("{}", "reshape permute transpose unsqueeze squeeze expand select masked_fill mean sum"),
-    **_each("{}", "contiguous clone clamp clamp_min clamp_max"),
+    **_each("{}", "split contiguous clone clamp clamp_min clamp_max"),
     "_to_copy": "to",
 }
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "eq": "==", "ne": "!="}
@@ -54,6 +55,8 @@ def spell(node: fx.Node, name: Callable[[fx.Node], str], device: str) -> str:
         return f"{args[0]}[{':, ' * dim}{':'.join(bounds)}]"
     if op in _METHODS and keywords.keys() <= {"dtype", "memory_format"}:
         return _call(f"{args[0]}.{_METHODS[op]}", args[1:], keywords)
+    if op == "einsum" and keywords:  # Only the ATen form takes the order of contraction.
+        op = None
     return _call(_FUNCTIONS.get(op or "", f"torch.ops.{target}"), args, keywords)
 
 

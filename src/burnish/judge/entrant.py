@@ -18,6 +18,8 @@ _TIMEOUT_S = 300
 _COMPILER_TIMEOUT_S = 1800
 _IDLE_TIMEOUT_S = 45
 _LEAST_OUTPUTS = 64
+_WARM_UP_S = 0.004
+"""A process that has just woken runs Python several times slower for about this long."""
 _PATIENCE_S = 5
 """Slow calls get fewer than `_LEAST_OUTPUTS` checks once they have taken this long."""
 
@@ -165,9 +167,10 @@ class Entrant:
     def _burst(self, probes: list[int]) -> list[float]:
         assert self._worker is not None
         shapes = self._exam.ask("stage", weights=self._weights, probes=probes)
+        warm_up_s = _WARM_UP_S if self._timing and self.call_s < _WARM_UP_S else 0.0
         with self._turn(self._worker):
             began = time.perf_counter()
-            reply = self._call("calls", weights=self._weights, shapes=shapes)
+            reply = self._call("calls", weights=self._weights, shapes=shapes, warm_up_s=warm_up_s)
             elapsed = time.perf_counter() - began
         self._check(probes, reply)
         seconds: list[float] = reply["seconds"]

@@ -12,10 +12,11 @@ from burnish.workers.machine import Crew
 from burnish.workers.worker import WorkerFailure
 
 _TIMEOUT_S = 3600
-_PROCESS_BYTES = 800 * 2**20
+_PROCESS_BYTES = 900 * 2**20
 """What a CUDA context and its libraries take."""
-_USUAL_PROCESSES = 7
-_HELD_CALLS = 9
+_USUAL_PROCESSES = 8
+_USUAL_CALLERS = 4
+_HELD_CALLS = 8
 """The examiner holds about this many calls' worth of inputs and outputs."""
 
 
@@ -45,7 +46,7 @@ class Exam:
         held = _HELD_CALLS * sizes["io_bytes"]
         resting = _PROCESS_BYTES + 3 * sizes["weight_bytes"]
         working = sizes["peak_bytes"] + sizes["io_bytes"]
-        crew.claim(held + _USUAL_PROCESSES * resting + 3 * working)
+        crew.claim(held + _USUAL_PROCESSES * resting + _USUAL_CALLERS * working)
         self.seats = max(2, (crew.machine.memory_bytes - held) // (resting + working) - 2)
         """How many Programs fit on the device beside the baselines."""
         with crew.building():

@@ -23,7 +23,8 @@ from burnish.problems.reference import Reference, plain_attributes, seed_everyth
 _LARGE_BYTES = 2**28
 _POOLED_ELEMENTS = 64
 _MOST_DRAWS = 16
-_MOST_SLOTS = 8
+_MOST_SLOTS = 6
+_MAILBOX_BYTES = 2**29
 
 
 class Examiner:
@@ -168,7 +169,7 @@ class Examiner:
         probes = [probe for probes in self._probes for probe in probes]
         input_bytes = max(layout.size(probe.inputs.layout) for probe in probes)
         output_bytes = max(layout.size(probe.layout) for probe in probes)
-        slots = max(2, min(_MOST_SLOTS, _LARGE_BYTES // max(1, self._io_bytes)))
+        slots = max(2, min(_MOST_SLOTS, _MAILBOX_BYTES // max(1, self._io_bytes)))
         self._mailbox = Mailbox.create(self._reference.device, slots, input_bytes, output_bytes or 256)
 
     def _release(self) -> None:

@@ -20,6 +20,8 @@ from burnish.workers.machine import Crew
 _SEARCH_ROUNDS = 10
 _FINAL_ROUNDS = 24
 _MOST_SEATS = 8
+_CROWDED_RETRIES = 5
+_CROWDED_WAIT_S = 3
 
 
 class Judge:
@@ -122,7 +124,11 @@ class Judge:
 
     def _retry_if_crowded_out(self, entrant: Entrant) -> Entrant:
         """Builds that run side by side can exhaust the device together, which is no fault of any one."""
-        if entrant.out_of_memory:
+        crew = self._exam.crew
+        for attempt in range(_CROWDED_RETRIES):
+            if not entrant.out_of_memory or (attempt and crew.alone):
+                break
+            crew.cancelled.wait(_CROWDED_WAIT_S * attempt)
             entrant = self._qualify(entrant.program)
         if entrant.out_of_memory:
             self._exam.blame_the_crowd()

@@ -11,6 +11,7 @@ from burnish.core.plain import from_plain
 from burnish.core.problem import Problem
 from burnish.judge import footprint, layout
 from burnish.judge.mailbox import Mailbox
+from burnish.judge.threads import spread_threads
 from burnish.problems.reference import Reference, import_source
 
 
@@ -62,9 +63,13 @@ class Runner:
         self._synchronize()
         return {"layouts": [found], "fault": self._changed_switch()}
 
-    def calls(self, weights: int, shapes: list[layout.Layout]) -> dict[str, Any]:
+    def calls(self, weights: int, shapes: list[layout.Layout], warm_up_s: float) -> dict[str, Any]:
         """Checks and timing both use this, so a Program cannot tell them apart."""
         began, layouts, seconds, fault = self._clock(), [], [], None
+        if warm_up_s and not self._on_gpu:
+            spread_threads()
+        while self._clock() - began < warm_up_s:
+            self._timed(self._models[weights], self._arguments(shapes[-1], len(shapes) - 1)[0])
         held: list[tuple[torch.Tensor, torch.Tensor]] = []
         for slot, shape in enumerate(shapes):
             arguments, tensors = self._arguments(shape, slot)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from burnish.judge.entrant import Entrant
 from burnish.judge.exam import Exam
 
-_BURST_S = 0.008
+_BURST_S = 0.006
+_MOST_CALLS = 5
 
 
 def race(exam: Exam, entrants: Sequence[Entrant], rounds: int) -> dict[Entrant, list[float]]:
     """One time in ms a round, for each entrant that stays correct to the end."""
     times: dict[Entrant, list[float]] = {entrant: [] for entrant in entrants}
-    most = exam.paper.mailbox["slots"] - 1
+    most = min(_MOST_CALLS, exam.paper.mailbox["slots"] - 1)
     with exam.mailbox:
         with exam.crew.exclusive():
             exam.examiner.wake()

@@ -23,6 +23,10 @@ def make_trained_like(model: nn.Module, inputs: Inputs, free: list[bool]) -> Non
         if parameter.is_floating_point() and parameter.numel():
             parameter.copy_(_varied(parameter, model.get_submodule(name.rpartition(".")[0])))
     norms = [m for m in model.modules() if isinstance(m, _TRACKING_NORMS) and m.running_mean is not None]
+    for layer in model.modules() if norms else ():
+        # Default weights shrink the signal until rounding drowns it; the norms absorb the larger scale.
+        if isinstance(layer, nn.modules.conv._ConvNd):
+            layer.weight.mul_(2)
     hooks = [norm.register_forward_pre_hook(_adopt_statistics) for norm in norms]
     if hooks:
         try:
@@ -37,7 +41,7 @@ def _varied(parameter: torch.Tensor, owner: nn.Module) -> torch.Tensor:
     if not parameter.any():
         # Positive shifts keep most ReLUs on; a deep random net is otherwise chaotic, and no check has power.
         after_norm = isinstance(owner, _TRACKING_NORMS)
-        return torch.randn_like(parameter) * (0.2 if after_norm else 0.05) + (0.5 if after_norm else 0.0)
+        return torch.randn_like(parameter) * (0.3 if after_norm else 0.05) + (1.0 if after_norm else 0.0)
     spread = 0.5 if bool((parameter == 1).all()) else 0.2
     return parameter * torch.empty_like(parameter).uniform_(1 - spread, 1 + spread)
 
@@ -59,5 +63,5 @@ def _adopt_statistics(norm: Any, arguments: tuple[torch.Tensor, ...]) -> None:
     x = arguments[0]
     variance, mean = torch.var_mean(x.float(), [dim for dim in range(x.dim()) if dim != 1], correction=0)
     norm.running_mean.copy_(mean)
-    # A channel that barely varies in the sample must not blow up its rounding noise.
-    norm.running_var.copy_(variance + 0.1 * variance.mean() + 1e-3 * mean.square())
+    # Normalised by its own variance alone, a channel that barely varies would amplify rounding noise.
+    norm.running_var.copy_(0.25 * variance + 0.75 * variance.mean() + 1e-3 * mean.square())

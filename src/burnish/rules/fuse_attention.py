@@ -71,7 +71,14 @@ def _attend(graph: Graph, place: fx.Node, scores: _Scores, v: fx.Node) -> fx.Nod
         with graph.fx.inserting_before(place):
             causal = graph.fx.call_function(is_causal, (scores.bias, *sizes))
         causal.meta = {"val": False, "constant": True, "opaque": True, "name": "is_causal"}
-    k = graph.add(place, aten.transpose.int, scores.keys, -2, -1)
+    rank = value(scores.keys).dim()
+    if is_call(scores.keys, aten.transpose) and {operand(scores.keys, i) % rank for i in (1, 2)} == {
+        rank - 2,
+        rank - 1,
+    }:
+        k = operand(scores.keys, 0)
+    else:
+        k = graph.add(place, aten.transpose.int, scores.keys, -2, -1)
     return graph.add(place, attention, scores.q, k, v, scores.bias, causal, scores.scale)
 
 

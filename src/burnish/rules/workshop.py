@@ -8,7 +8,7 @@ import torch
 
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts, Problem
-from burnish.core.steps import AUTOCAST, CUDA_GRAPH, INDUCTOR
+from burnish.core.steps import AUTOCAST, CUDA_GRAPH, FUSE_CONVOLUTIONS, INDUCTOR
 from burnish.graph import guards
 from burnish.graph.capture import capture
 from burnish.graph.emit import emit
@@ -20,9 +20,12 @@ from burnish.rules.channels_last import channels_last
 from burnish.rules.fold_constants import fold_constants
 from burnish.rules.fold_norms import fold_norms
 from burnish.rules.fuse_attention import fuse_attention
+from burnish.rules.fuse_convolutions import fuse_convolutions
 from burnish.rules.half_precision import half_precision
+from burnish.rules.pool_first import pool_first
 
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+_FEWER_LAUNCHES = ("fold_constants", "fold_norms", "pool_first", "fuse_attention")
 
 
 def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
@@ -31,9 +34,11 @@ def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
     return {
         "fold_constants": fold_constants,
         "fold_norms": fold_norms,
+        "pool_first": pool_first,
         "fuse_attention": fuse_attention,
         **({"half_precision": partial(half_precision, dtype=dtype)} if dtype else {}),
         "channels_last": channels_last,
+        FUSE_CONVOLUTIONS: fuse_convolutions,
     }
 
 
@@ -48,7 +53,11 @@ class Workshop:
         self._flat = not any(isinstance(item, list | tuple | dict) for item in inputs)
         init = guards.describe_init(self._reference.kind, self._reference.init_inputs(), {})
         device = self._reference.device.type
-        self._shell = Shell(self._reference.problem, device, init, guards.describe(inputs), self._facts.state)
+        checks = tuple(
+            test for i, item in enumerate(inputs) for test in guards.conditions(f"args[{i}]", item)
+        )
+        checks = (f"len(args) == {len(inputs)}", *checks)
+        self._shell = Shell(self._reference.problem, device, init, checks, self._facts.state)
         del inputs
         torch.cuda.empty_cache()
 
@@ -69,10 +78,8 @@ class Workshop:
         # A replay skips Python, so it would not update state that only Python knows of.
         if self._facts.environment.on_gpu and self._flat and not (self._facts.state and self._uncaptured):
             # Until launches stop dominating, no step that shortens kernels can show its gain.
-            kernels = next(
-                i for i, s in enumerate(steps) if s in ("half_precision", "channels_last", AUTOCAST, INDUCTOR)
-            )
-            steps.insert(len(steps) if self._facts.copies_cost and self._is_short() else kernels, CUDA_GRAPH)
+            early = sum(step in _FEWER_LAUNCHES for step in steps)
+            steps.insert(len(steps) if self._facts.copies_cost else early, CUDA_GRAPH)
         return {"steps": steps, "notes": notes}
 
     def emit(self, steps: list[str]) -> str:
@@ -87,10 +94,6 @@ class Workshop:
 
     def ship(self, source: str) -> str:
         return self._shell.around_candidate(source)
-
-    def _is_short(self) -> bool:
-        """Whether a call has so few ops that copying its inputs may cost more than launching them."""
-        return bool(self._uncaptured) or len(self._rewritten[()][0].fx.nodes) < 100
 
     def _capture(self) -> bool:
         if not self._rewritten and self._uncaptured is None:

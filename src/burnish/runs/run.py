@@ -93,8 +93,9 @@ class Run:
         disk.write_atomically({self.folder / MODEL: source, self.folder / RESULT: text})
 
     def close(self) -> None:
-        with self._lock:
-            self.journal.close()
+        if not self._lock.closed:
+            with self._lock:
+                self.journal.close()
 
     def __enter__(self) -> Self:
         return self

@@ -3,7 +3,7 @@
 import itertools
 
 from burnish.core.protocols import Lab, Workshop
-from burnish.core.steps import CUDA_GRAPH, INDUCTOR
+from burnish.core.steps import FUSE_CONVOLUTIONS, INDUCTOR
 from burnish.core.verdict import Judged
 
 Plan = tuple[str, ...]
@@ -34,13 +34,16 @@ class Ladder:
             for rung in await self._judge(lab, plans, f"rules: {', '.join(untried)}"):
                 step, untried = untried[0], untried[1:]
                 if not rung.beats(self._best):
-                    self._passed_over += [step] * (rung.verdict.correct and step != CUDA_GRAPH)
+                    self._passed_over += [step] * rung.verdict.correct
                     break
                 self._best = rung
 
     async def _compile(self, lab: Lab) -> None:
         """A step that lost by adding a cast or a transpose gets a second chance: Inductor fuses those."""
-        plans = dict.fromkeys([(*self._kept, INDUCTOR), (*self._kept, *self._passed_over, INDUCTOR)])
+        plans = dict.fromkeys(
+            (*(step for step in steps if step != FUSE_CONVOLUTIONS), INDUCTOR)  # Inductor cannot trace those.
+            for steps in (self._kept, (*self._kept, *self._passed_over))
+        )
         for rung in await self._judge(lab, list(plans), f"rules: {INDUCTOR}"):
             if rung.beats(self._best):
                 self._best = rung

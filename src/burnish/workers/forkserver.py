@@ -23,8 +23,7 @@ PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
 def main(control: socket.socket, scratch: Path) -> None:
     children: set[int] = set()
     try:
-        for module in PRELOADED:
-            importlib.import_module(module)
+        _preload()
         gc.freeze()
         while True:
             _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
@@ -40,6 +39,15 @@ def main(control: socket.socket, scratch: Path) -> None:
         for pid in children:
             _reap(pid)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _preload() -> None:
+    for module in PRELOADED:
+        importlib.import_module(module)
+    torch = sys.modules["torch"]
+    # Importing Inductor asks whether there is a GPU, and without NVML's answer that would start CUDA.
+    if torch.version.cuda is None or torch.cuda._device_count_nvml() >= 0:
+        importlib.import_module("torch._inductor.compile_fx")
 
 
 def _fork(control: socket.socket, descriptor: int, target: str, folder: Path) -> int:

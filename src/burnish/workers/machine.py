@@ -71,8 +71,14 @@ class Machine:
     def launch(self, target: str, cancelled: threading.Event) -> Worker:
         if self._launcher is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
-            # Inductor's default pool is one process a core for every worker that compiles.
-            defaults = {"TORCHINDUCTOR_COMPILE_THREADS": str(min(self.cores, 8))}
+            defaults = {
+                # Inductor's own default is one process a core for every worker that compiles.
+                "TORCHINDUCTOR_COMPILE_THREADS": str(min(self.cores, 8)),
+                # Its default pool imports torch again, which takes longer than compiling a small model.
+                "TORCHINDUCTOR_WORKER_START": "fork",
+                # OpenMP's default spin outlasts a time slice, so on shared cores every op takes milliseconds.
+                "GOMP_SPINCOUNT": "10000",
+            }
             self._launcher = Launcher(self._scratch, worker_environment(defaults))
         folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
         return Worker(self._launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
