@@ -70,7 +70,9 @@ def search_flags(
     ] = None,
     max_cost: Annotated[float | None, Option(metavar="USD", help="Hard cap on a Run's LLM cost.")] = None,
     max_time: Annotated[float | None, Option(metavar="SECONDS", help="Hard cap on a Run's search.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="The Run's seed. Default: 0.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Seeds the model's constructor. Default: 0.")
+    ] = None,
     config: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Settings from a file. Flags override it.")
     ] = None,
