@@ -122,12 +122,10 @@ class Campaign:
         winners = [item for item in self._run.journal.all_judged() if item.beats(None)]
         winners.sort(key=lambda item: -item.speed)
         rules = self._rules_choice or next((w for w in winners if w.program.origin == "rules"), None)
-        # A shipped Program's parent is the agent's own text, with the same Query.
-        written = {(w.program.id, w.program.query) for w in winners}
         agents = {
             w.program.id: w.program
             for w in winners
-            if w.program.origin == "agent" and (w.program.parent, w.program.query) not in written
+            if w.program.origin == "agent" and not self._lab.is_shipped(w.program)
         }
         finalists = [rules.program] if rules else []
         finalists += [await self._lab.ship(program) for program in list(agents.values())[:_AGENT_FINALISTS]]
@@ -142,9 +140,10 @@ class Campaign:
         return await self._lab.judge("final/" + "+".join(names), programs, final=True)
 
     def _is_better(self, item: Judged) -> bool:
-        """An agent's Program is not fit to ship until it has its guards, so only the rules' count here."""
-        fit = item.program.origin == "rules" and item.beats(None)
-        return fit and (self._best is None or item.speed > self._best.speed)
+        """An agent's Program is not fit to ship until it has its guards."""
+        program = item.program
+        guarded = program.origin == "rules" or self._lab.is_shipped(program)
+        return guarded and item.beats(None) and (self._best is None or item.speed > self._best.speed)
 
     def _save_if_best(self, item: Judged) -> None:
         if self._is_better(item):

@@ -1,5 +1,6 @@
 """Judges one Program."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,7 +32,8 @@ def check(
     """
     reference, path = read_problem(Path(problem)), Path(program)
     if path.is_dir():
-        source, precision = read_model(path), precision or read_result(path).precision
+        source, result = read_model(path), read_result(path)
+        reference, precision = dataclasses.replace(reference, seed=result.seed), precision or result.precision
     else:
         source = read_source(path, "program")
     chosen = {

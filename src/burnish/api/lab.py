@@ -99,6 +99,9 @@ class RunLab:
         source = await self._made(f"ship/{program.id}", "ship", source=program.source)
         return dataclasses.replace(program, source=source, parent=program.id)
 
+    def is_shipped(self, program: Program) -> bool:
+        return self._journal.note(f"ship/{program.parent}") == program.source
+
     async def _made(self, key: str, method: str, **arguments: Any) -> Any:
         if (made := self._journal.note(key)) is None:
             made = await self._in_thread(lambda: self._call_workshop(method, **arguments))
@@ -125,7 +128,7 @@ class RunLab:
         with self._opening:
             if self._judge is None:
                 try:
-                    self._crew.machine.environment  # noqa: B018
+                    self._crew.machine.find_device(self._crew.cancelled)
                 except SetupError as error:
                     if self._journal.note("facts") is None:
                         raise

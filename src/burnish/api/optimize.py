@@ -16,7 +16,7 @@ from burnish.core.result import Progress, Result
 from burnish.core.settings import Settings
 from burnish.llm.asker import preflight
 from burnish.problems.files import read_problem
-from burnish.runs.run import Run, read_result
+from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result
 from burnish.workers.machine import Crew, Machine
 
 Listener = Callable[[Progress], None]
@@ -56,13 +56,23 @@ def resume(
         used = facts and from_plain(Facts, facts).environment.device
         settings = settings_from(overrides, stored)
         _check_continues(stored, settings, used)
-        if settings == stored and (folder / "result.json").exists() and (folder / "model.py").exists():
-            result = read_result(folder)
-            if result.status not in ("waiting", "stopped"):
-                return result
+        finished = _finished(folder)
+        if finished and settings == stored:
+            return finished
         _check_agents(settings)
+        if finished:
+            # First, or a kill would leave a Run that looks finished under its new settings.
+            reopened = dataclasses.replace(finished, status="stopped", reason="The Run has been reopened.")
+            run.save(reopened, read_model(folder))
         run.journal.set_settings(settings)
         return _conduct(run, machine, settings.judge.device or used, progress)
+
+
+def _finished(folder: Path) -> Result | None:
+    if not ((folder / RESULT).exists() and (folder / MODEL).exists()):
+        return None
+    result = read_result(folder)
+    return None if result.status in ("waiting", "stopped") else result
 
 
 def _conduct(run: Run, shared: Machine | None, device: str | None, progress: Listener | None) -> Result:

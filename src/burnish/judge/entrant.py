@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from burnish.core.errors import ProblemError
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.program import Program
 from burnish.core.verdict import OutputError, Status, Verdict
@@ -25,6 +26,10 @@ _PATIENCE_S = 5
 
 
 class _Wrong(Exception):
+    pass
+
+
+class _Unverifiable(Exception):
     pass
 
 
@@ -67,6 +72,7 @@ class Entrant:
                 source=self.program.source,
                 device=self._exam.facts.environment.device,
                 mailbox=paper.mailbox,
+                left=paper.switches,
             )
             for weights in sorted(range(len(paper.probes)), key=lambda index: index == paper.timed):
                 self.mismatch = self._call("build", weights=weights, file=paper.weight_files[weights])
@@ -76,6 +82,11 @@ class Entrant:
                 self._sit_probes()
                 if self.mismatch:
                     break
+            if self.mismatch and paper.timed != 0:
+                raise _Unverifiable(
+                    "No probe has power under the given weights, and the Program cannot load others. "
+                    "Keep the names of the reference's parameters."
+                )
             self._keep_calling()
             with self._exam.mailbox:
                 (shape,) = self._exam.ask("stage", weights=self._weights, probes=[0])
@@ -142,8 +153,9 @@ class Entrant:
         # Every burst has two calls or more, so that an output is held across the next call.
         order, slots = [*range(1, exam.paper.probes[weights]), 0], exam.paper.mailbox["slots"]
         for start in range(0, len(order), slots):
+            probes = order[start : start + slots]
             with exam.mailbox:
-                self.call_s = min(self._burst(order[start : start + slots] + [1] * (start == len(order) - 1)))
+                self.call_s = min(self._burst(probes if len(probes) > 1 else [*probes, order[0]]))
         self._last_probe = 0
 
     def _keep_calling(self) -> None:
@@ -216,7 +228,10 @@ class Entrant:
         left = 20 + 100 * self.call_s if self._timing else self._timeout - self._worker.busy_s
         if method == "rest":
             left = _TIMEOUT_S
-        return self._worker.call(method, timeout=left, idle_timeout=self._idle_timeout, **arguments)
+        try:
+            return self._worker.call(method, timeout=left, idle_timeout=self._idle_timeout, **arguments)
+        except ProblemError as error:  # The examiner ran the same code, so the Program has broken it.
+            raise WorkerFailure("raised", str(error)) from None
 
     @contextlib.contextmanager
     def _recording_failure(self) -> Iterator[None]:
@@ -226,6 +241,8 @@ class Entrant:
             return
         except _Wrong as wrong:
             status, reason = "wrong", f"The Program is wrong: {wrong}."
+        except _Unverifiable as doubt:
+            status, reason = "unverifiable", str(doubt)
         except WorkerFailure as failure:
             self.out_of_memory = failure.kind == "out_of_memory"
             cause = str(failure).partition("\n")[0][:400].rstrip(".")

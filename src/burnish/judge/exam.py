@@ -30,6 +30,8 @@ class Paper:
     """The set of weights that is timed."""
     mailbox: dict[str, Any]
     notes: list[str]
+    switches: dict[str, str]
+    """The global settings as the reference leaves them."""
 
 
 class Exam:

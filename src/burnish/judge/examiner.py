@@ -18,6 +18,7 @@ from burnish.judge import layout, weights
 from burnish.judge.inputs import KINDS, Inputs, free_tensors
 from burnish.judge.mailbox import Mailbox
 from burnish.judge.probes import Oracle, Probe, has_power
+from burnish.judge.switches import switches
 from burnish.problems.reference import Reference, plain_attributes, seed_everything
 
 _LARGE_BYTES = 2**28
@@ -37,7 +38,7 @@ class Examiner:
         model, inputs = self._reference.model(), self._draw()
         before = _state(model)
         with self._reference.blame("forward"):
-            shape, outputs = layout.describe(model(*inputs.arguments(inputs.copies())))
+            shape, outputs = layout.describe(model(*inputs.arguments(inputs.copies())), result=True)
         self._require_supported(shape, "forward returns")
         self._io_bytes = layout.size(inputs.layout) + layout.size(shape)
         self._fewest = min((x.numel() for x in outputs if x.numel()), default=1)
@@ -58,15 +59,17 @@ class Examiner:
         draws = [self._draw() for _ in range(max(pooled, 3) if self._io_bytes < _LARGE_BYTES else 2)]
         free = free_tensors(*draws[:2])
         self._probes: list[list[Probe]] = []
-        files, powerful, notes, repeats = [], [], [], True
+        files: list[str] = []
+        powerful, notes, repeats = [], [], True
         for name, state in self._weight_sets(draws[0], free).items():
             oracle = Oracle(functools.partial(self._model_with, state), self._settings)
             if probes := self._probes_of(oracle, name, draws, pooled, free):
                 files.append(str(Path.cwd() / f"weights{len(files)}.safetensors"))
                 save_file(state, files[-1])
                 self._probes.append(probes)
-                powerful.append(has_power(probes, oracle))
-                repeats &= probes[0].accepts(oracle.replay(probes[0]))
+                with self._reference.blame("forward"):
+                    repeats = repeats and oracle.repeats(probes[0])
+                    powerful.append(repeats and has_power(probes, oracle))
             else:
                 notes.append(f"The reference does not stay in range under {name}, so they were not tried.")
             if not oracle.exact_in_float64 and name.startswith("given"):
@@ -81,6 +84,7 @@ class Examiner:
             "timed": powerful.index(True) if any(powerful) else 0,
             "mailbox": self._mailbox.address,
             "notes": notes,
+            "switches": switches(),
             "unverifiable": _why_unverifiable(repeats, any(powerful)),
         }
 

@@ -92,6 +92,8 @@ class Judge:
             self._threads.map(lambda p: self._take_leader(p) or self._qualify(p, final), programs)
         )
         if self._abandoned.is_set() and not final:
+            for entrant in entrants:
+                entrant.dismiss()
             raise Stopped("The search has ended.")
         entrants = [self._retry_if_crowded_out(entrant) for entrant in entrants]
         times: dict[Entrant, list[float]] = {}

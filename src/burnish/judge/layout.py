@@ -1,7 +1,7 @@
 """Describes nested arguments and results as plain data, and moves their tensors through raw bytes."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -10,8 +10,11 @@ Layout = dict[str, Any]
 _ALIGNMENT = 256
 
 
-def describe(value: Any) -> tuple[Layout, list[torch.Tensor]]:
-    """The layout of `value`, and its tensors in order."""
+def describe(value: Any, *, result: bool = False) -> tuple[Layout, list[torch.Tensor]]:
+    """The layout of `value`, and its tensors in order.
+
+    In a `result`, a Python float counts as a tensor, so that the contract applies to it.
+    """
     tensors: list[torch.Tensor] = []
 
     def walk(item: Any) -> Layout:
@@ -26,10 +29,16 @@ def describe(value: Any) -> tuple[Layout, list[torch.Tensor]]:
                 "stride": list(dense.stride()),
                 "device": item.device.type,
             }
-        if isinstance(item, list | tuple):
-            return {"kind": "list" if isinstance(item, list) else "tuple", "items": [walk(x) for x in item]}
-        if isinstance(item, Mapping) and all(isinstance(key, str) for key in item):
-            return {"kind": "dict", "keys": sorted(item), "items": [walk(item[key]) for key in sorted(item)]}
+        # For the same reason, a container is read through its built-in base.
+        if isinstance(item, list):
+            return {"kind": "list", "items": [walk(x) for x in list.__iter__(item)]}
+        if isinstance(item, tuple):
+            return {"kind": "tuple", "items": [walk(x) for x in tuple.__iter__(item)]}
+        if isinstance(item, dict) and all(isinstance(key, str) for key in dict.keys(item)):
+            keys = sorted(dict.keys(item))
+            return {"kind": "dict", "keys": keys, "items": [walk(dict.__getitem__(item, k)) for k in keys]}
+        if result and type(item) is float:
+            return {**walk(torch.tensor(item, dtype=torch.float64, device="cpu")), "device": "python"}
         if item is None or isinstance(item, bool | int | float | str):
             return {"kind": "value", "value": item}
         return {"kind": "unsupported", "type": type(item).__name__}
@@ -89,6 +98,8 @@ def identical(a: torch.Tensor, b: torch.Tensor) -> bool:
 def show(layout: Layout) -> str:
     """What must match between a Program's result and the reference's."""
     if layout["kind"] == "tensor":
+        if layout["device"] == "python":
+            return "a float"
         return f"{layout['dtype']}{layout['shape']} on {layout['device']}"
     if layout["kind"] == "value":
         return repr(layout["value"])

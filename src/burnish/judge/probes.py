@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import OutputError
 from burnish.judge import layout
-from burnish.judge.contract import FLOOR, NORM, YARDSTICKS, Expected, has_odd_values, is_inexact
+from burnish.judge.contract import FLOOR, NORM, RELATIVE_CAP, YARDSTICKS, Expected, has_odd_values, is_inexact
 from burnish.judge.inputs import Inputs
 from burnish.judge.rounding import SIGNIFICANT_BITS, Rounded
 from burnish.problems.reference import plain_attributes
@@ -76,11 +76,27 @@ class Oracle:
     def replay(self, probe: Probe) -> list[torch.Tensor]:
         return _run(self.model, probe.inputs, probe.inputs.copies(), probe.changed)
 
+    def repeats(self, probe: Probe) -> bool:
+        """Whether the reference gives the same answer again."""
+        native = self.replay(probe)
+        sizes = [x.numel() * (2 if x.is_complex() else 1) for x in native]
+        if sizes != [item.truth.numel() for item in probe.expected] or not probe.accepts(native):
+            return False
+        # Noise in the reference widens its own yardstick, so it passes that test. Truth has no such excuse.
+        truth = self._truth(probe.inputs, probe.changed, native)
+        allowed = FLOOR if self.exact_in_float64 else RELATIVE_CAP
+        for item, output, again in zip(probe.expected, native, truth, strict=True):
+            if item.unstable is None:
+                stored = again.to(torch.promote_types(output.dtype, torch.float32))
+                if item.errors(stored)[NORM] > allowed * item.size[NORM]:
+                    return False
+        return True
+
     def _examine(
         self, name: str, inputs: Inputs, users_own: bool
     ) -> tuple[Probe, list[list[dict[str, float]]], list[float]]:
         tensors = inputs.copies()
-        shape, outputs = layout.describe(self.model(*inputs.arguments(tensors)))
+        shape, outputs = layout.describe(self.model(*inputs.arguments(tensors)), result=True)
         changed = [i for i, x in enumerate(inputs.tensors()) if not layout.identical(x, tensors[i])]
         native = [x.clone() for x in outputs] + [tensors[i] for i in changed]
         del outputs, tensors
@@ -162,7 +178,8 @@ def has_power(probes: list[Probe], oracle: Oracle) -> bool:
 
 
 def _run(model: nn.Module, inputs: Inputs, tensors: list[torch.Tensor], changed: list[int]) -> list[Any]:
-    return layout.describe(model(*inputs.arguments(tensors)))[1] + [tensors[i] for i in changed]
+    _, outputs = layout.describe(model(*inputs.arguments(tensors)), result=True)
+    return outputs + [tensors[i] for i in changed]
 
 
 def _widen(x: torch.Tensor) -> torch.Tensor:
@@ -181,7 +198,8 @@ def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_tf32() -> Iterator[None]:
-    switches: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]
+    backends: Any = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
     before = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "ieee"

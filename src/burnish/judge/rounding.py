@@ -42,7 +42,7 @@ class Rounded(TorchDispatchMode):
         if x.dtype not in (torch.float32, torch.float64) or x.numel() == 0:
             return x
         spare_bits = (24 if x.dtype == torch.float32 else 53) - self._bits
-        by_stride = x.permute(sorted(range(x.dim()), key=lambda dim: -x.stride(dim)))
+        by_stride = x.permute(sorted(range(x.dim()), key=x.stride().__getitem__, reverse=True))
         for part in by_stride.view(-1).split(_CHUNK) if by_stride.is_contiguous() else [x]:
             # Veltkamp's split. It gives NaN for infinities and masks, which stay as they are.
             scaled = part * (2.0**spare_bits + 1)

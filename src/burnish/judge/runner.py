@@ -1,5 +1,6 @@
 """Runs in a disposable worker: builds one Program and calls it. Never sees an expected output."""
 
+import sys
 import time
 from typing import Any
 
@@ -11,12 +12,16 @@ from burnish.core.plain import from_plain
 from burnish.core.problem import Problem
 from burnish.judge import footprint, layout
 from burnish.judge.mailbox import Mailbox
+from burnish.judge.switches import switches
 from burnish.judge.threads import spread_threads
 from burnish.problems.reference import Reference, import_source
 
 
 class Runner:
-    def load(self, problem: dict[str, Any], source: str, device: str, mailbox: dict[str, Any]) -> None:
+    def load(
+        self, problem: dict[str, Any], source: str, device: str, mailbox: dict[str, Any], left: dict[str, str]
+    ) -> None:
+        """`left` holds the global settings as the reference leaves them, which a Program may do too."""
         torch.set_grad_enabled(False)
         self._reference = Reference(from_plain(Problem, problem), device)
         self._mailbox = Mailbox.open(mailbox)
@@ -29,7 +34,8 @@ class Runner:
         self._models: dict[int, nn.Module] = {}
         self._buffers: dict[str, list[torch.Tensor]] = {}
         self._calls = 0
-        self._switches = _switches()
+        self._switches, self._left = switches(), left
+        _hide_burnish()
         self._program = import_source(source, "program")
         if not hasattr(self._program, "ModelNew"):
             raise AttributeError("the Program does not define ModelNew")
@@ -49,7 +55,7 @@ class Runner:
         return None
 
     def fetch(self, shape: layout.Layout) -> None:
-        """`fetch`, `first_call` and `deliver` are one call in three parts: a build must not hold the mailbox."""
+        """With `first_call` and `deliver`, one call in three parts: a build must not hold the mailbox."""
         self._pending = self._arguments(shape, 0)
         self._synchronize()
 
@@ -133,7 +139,7 @@ class Runner:
         self, output: Any, shape: layout.Layout, inputs: list[torch.Tensor], slot: int
     ) -> tuple[layout.Layout, list[tuple[torch.Tensor, torch.Tensor]]]:
         """Snapshots the outputs and what became of the inputs. Returns the outputs that must stay valid."""
-        found, outputs = layout.describe(output)
+        found, outputs = layout.describe(output, result=True)
         if layout.size(found) > len(self._mailbox.outputs[slot]):
             return found, []
         layout.write(found, outputs, self._mailbox.outputs[slot])
@@ -146,24 +152,18 @@ class Runner:
         return set(dict(self._reference.model().named_parameters(remove_duplicate=False)))
 
     def _changed_switch(self) -> str | None:
-        for name, value in _switches().items():
-            if value != self._switches[name]:
+        for name, value in switches().items():
+            if value not in (self._switches[name], self._left[name]):
                 return f"it leaves the global setting {name} at {value} (it was {self._switches[name]})"
         return None
 
 
-def _switches() -> dict[str, Any]:
-    backends: Any = torch.backends
-    return {
-        "TF32 for matrix products": backends.cuda.matmul.fp32_precision == "tf32",
-        "TF32 for convolutions": backends.cudnn.conv.fp32_precision == "tf32",
-        "torch.backends.cudnn.benchmark": backends.cudnn.benchmark,
-        "torch.backends.cudnn.enabled": backends.cudnn.enabled,
-        "default dtype": torch.get_default_dtype(),
-        "gradient mode": torch.is_grad_enabled(),
-        "autocast": torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"),
-        "thread count": torch.get_num_threads(),
-    }
+def _hide_burnish() -> None:
+    """A Program that imports Burnish fails here, as it would for the user who ships it."""
+    modules: dict[str, Any] = sys.modules
+    for name in [name for name in modules if name.startswith("burnish.")]:
+        del modules[name]
+    modules["burnish"] = None
 
 
 def _some(names: list[str]) -> str:

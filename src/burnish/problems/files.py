@@ -2,22 +2,26 @@
 
 import ast
 import importlib.util
+import re
 import warnings
 from pathlib import Path
 
 from burnish.core.errors import ProblemError, UsageError
 from burnish.core.problem import Problem
 
+_CODING = re.compile(r"\A((?:[ \t\f]*(?:#.*)?\n)??[ \t\f]*#.*?coding[:=][ \t]*)[-\w.]+")
+
 
 def read_source(path: Path, what: str) -> str:
     """Decodes as Python itself would: a BOM, a coding line and CRLF all work."""
     try:
-        return importlib.util.decode_source(path.read_bytes())
+        # Every copy that Burnish writes, `model.py` included, is UTF-8.
+        return _CODING.sub(r"\1utf-8", importlib.util.decode_source(path.read_bytes()))
     except FileNotFoundError:
         raise UsageError(f"The {what} file {path} does not exist. Check the path.") from None
     except OSError as error:
         raise UsageError(f"The {what} {path} cannot be read: {error.strerror}. Name a Python file.") from None
-    except (SyntaxError, UnicodeDecodeError):
+    except (SyntaxError, UnicodeDecodeError, LookupError):
         raise UsageError(f"The {what} file {path} is not Python source in UTF-8. Save it as UTF-8.") from None
 
 

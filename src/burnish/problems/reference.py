@@ -27,20 +27,13 @@ _REQUIRED = {
 def import_source(source: str, name: str) -> ModuleType:
     """Imports from a real file, because Triton and tracebacks read their functions' source."""
     path = Path.cwd() / f"{name}.py"
-    # The BOM-free UTF-8 on disk must not be decoded by a coding line that described the original.
-    head = "".join(
-        line.replace("coding", "Coding") if line.startswith("#") else line for line in _head(source)
-    )
-    path.write_text(head + source[len(head) :], encoding="utf-8", errors="replace")
-    spec = importlib.util.spec_from_file_location(name, path)
+    path.write_text(source, encoding="utf-8", errors="replace")
+    # Under its plain name, a Program could import the Problem, and then fail once it is shipped alone.
+    spec = importlib.util.spec_from_file_location(f"_judged_{name}", path)
     assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _head(source: str) -> list[str]:
-    return source.splitlines(keepends=True)[:2]
 
 
 def seed_everything(seed: int) -> None:
@@ -92,7 +85,13 @@ class Reference:
 
     def model(self) -> nn.Module:
         with self.blame("Model(*get_init_inputs())"):
-            return self.construct(self.kind)
+            model = self.construct(self.kind)
+        if any(map(nn.parameter.is_lazy, model.parameters())):
+            raise ProblemError(
+                f"The problem {self.problem.name} has a lazy layer, whose weights do not exist until its "
+                "first call. Give the layer its sizes, as nn.Linear does in place of nn.LazyLinear."
+            )
+        return model
 
     def draw(self, seed: int) -> list[Any]:
         with self.blame("get_inputs()"):

@@ -38,6 +38,7 @@ def _settle_in(folder: Path) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     os.chdir(folder)
+    del sys.argv[1:]  # A user's file may parse arguments when it is imported.
     # A killed extension build leaves a lock that would hang the next one in a shared folder.
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder / "build")
     log = os.open(LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

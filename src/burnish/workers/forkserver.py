@@ -15,6 +15,8 @@ import sys
 import traceback
 from pathlib import Path
 
+import psutil
+
 from burnish.workers import child, wire
 
 PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
@@ -25,6 +27,7 @@ def main(control: socket.socket, scratch: Path) -> None:
     try:
         _preload()
         gc.freeze()
+        control.sendall(b".")
         while True:
             _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
             request = wire.receive(control)
@@ -69,6 +72,10 @@ def _fork(control: socket.socket, descriptor: int, target: str, folder: Path) ->
 
 
 def _reap(pid: int) -> int:
+    # Ninja gives each compiler a process group of its own.
+    for descendant in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            descendant.kill()
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
     with contextlib.suppress(ProcessLookupError):

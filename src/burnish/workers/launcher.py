@@ -2,6 +2,7 @@
 
 import os
 import re
+import selectors
 import socket
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from burnish.core.errors import SetupError
+from burnish.core.errors import SetupError, Stopped
 from burnish.workers import wire
 
 _PASSED = re.compile(
@@ -19,13 +20,14 @@ _PASSED = re.compile(
     r"|(LC_|LD_|PYTHON|CUDA|CUBLAS|CUDNN|NVIDIA_|NVCC_|TORCH|PYTORCH_|TRITON_|ATEN_|OMP_|MKL_|KMP_|OPENBLAS_).*"
 )
 _SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL")
+_POLL_S = 0.05
 
 
 def worker_environment(defaults: Mapping[str, str]) -> dict[str, str]:
     """Only what compilers and torch need, so that no Program sees a secret."""
     passed = {k: v for k, v in os.environ.items() if _PASSED.fullmatch(k) and not _SECRET.search(k)}
     # Workers change folder, so every path is made absolute. The first finds Burnish in a bare checkout.
-    paths = [*filter(None, passed.get("PYTHONPATH", "").split(os.pathsep)), Path(__file__).parents[2]]
+    paths = [*filter(None, passed.get("PYTHONPATH", "").split(os.pathsep)), str(Path(__file__).parents[2])]
     return {
         **defaults,
         **passed,
@@ -43,6 +45,7 @@ class Launcher:
     def __init__(self, scratch: Path, environment: Mapping[str, str]) -> None:
         self._log = scratch / "server.log"
         self._lock = threading.Lock()
+        self._ready = False
         self._control, theirs = socket.socketpair()
         with theirs, self._log.open("wb") as log:
             self._process = subprocess.Popen(
@@ -56,6 +59,17 @@ class Launcher:
                 start_new_session=True,
             )
 
+    def wait_until_ready(self, cancelled: threading.Event) -> None:
+        """Importing torch takes seconds, through which a time cap and Ctrl-C must still work."""
+        with selectors.PollSelector() as selector:
+            selector.register(self._control, selectors.EVENT_READ)
+            while not self._ready:
+                if cancelled.is_set():
+                    raise Stopped("The work was cancelled.")
+                if selector.select(_POLL_S):
+                    self._control.recv(1)  # If the server ended instead, the first request says why.
+                    self._ready = True
+
     def fork(self, target: str, folder: Path) -> tuple[int, socket.socket]:
         ours, theirs = socket.socketpair()
         with theirs:
@@ -67,6 +81,8 @@ class Launcher:
 
     def close(self) -> None:
         self._control.close()
+        if not self._ready:
+            self._process.kill()
         self._process.wait()
 
     def _request(self, request: dict[str, Any], descriptors: Sequence[int]) -> int:

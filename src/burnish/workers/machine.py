@@ -39,6 +39,7 @@ class Machine:
         self._scratch: Path | None = None
         self._found: tuple[Environment, int] | None = None
         self._finding = threading.Lock()
+        self._starting = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +53,12 @@ class Machine:
     @property
     def environment(self) -> Environment:
         return self._find()[0]
+
+    def find_device(self, cancelled: threading.Event) -> None:
+        """Raises as `environment` does, but gives up waiting for the fork server once `cancelled` is set."""
+        if self._found is None:
+            self._started(cancelled)
+            self._find()
 
     @property
     def memory_bytes(self) -> int:
@@ -69,19 +76,27 @@ class Machine:
             crew.cancel()
 
     def launch(self, target: str, cancelled: threading.Event) -> Worker:
-        if self._launcher is None:
-            self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
-            defaults = {
-                # Inductor's own default is one process a core for every worker that compiles.
-                "TORCHINDUCTOR_COMPILE_THREADS": str(min(self.cores, 8)),
-                # Its default pool imports torch again, which takes longer than compiling a small model.
-                "TORCHINDUCTOR_WORKER_START": "fork",
-                # OpenMP's default spin outlasts a time slice, so on shared cores every op takes milliseconds.
-                "GOMP_SPINCOUNT": "10000",
-            }
-            self._launcher = Launcher(self._scratch, worker_environment(defaults))
+        launcher = self._started(cancelled)
         folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
-        return Worker(self._launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
+        return Worker(launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
+
+    def _started(self, cancelled: threading.Event) -> Launcher:
+        with self._starting:
+            self._launcher = self._launcher or self._new_launcher()
+            self._launcher.wait_until_ready(cancelled)
+            return self._launcher
+
+    def _new_launcher(self) -> Launcher:
+        self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
+        defaults = {
+            # Inductor's own default is one process a core for every worker that compiles.
+            "TORCHINDUCTOR_COMPILE_THREADS": str(min(self.cores, 8)),
+            # Its default pool imports torch again, which takes longer than compiling a small model.
+            "TORCHINDUCTOR_WORKER_START": "fork",
+            # OpenMP's default spin outlasts a time slice, so on shared cores every op takes milliseconds.
+            "GOMP_SPINCOUNT": "10000",
+        }
+        return Launcher(self._scratch, worker_environment(defaults))
 
     def _find(self) -> tuple[Environment, int]:
         with self._finding:
@@ -155,6 +170,8 @@ class Crew:
                 if others + size <= self.machine.memory_bytes:
                     self.claimed_bytes = size
                     return
+                # Two crews that each kept a share while waiting for more would wait for ever.
+                self.claimed_bytes = 0
             self._raise_if_cancelled()
             time.sleep(_POLL_S)
 
@@ -176,7 +193,7 @@ class Crew:
                     worker.wake()
 
     @contextlib.contextmanager
-    def _holding(self, lock: "threading.Semaphore | threading._RLock") -> Iterator[None]:
+    def _holding(self, lock: "threading.Semaphore | threading.RLock") -> Iterator[None]:
         self._raise_if_cancelled()
         while not lock.acquire(timeout=1):
             self._raise_if_cancelled()

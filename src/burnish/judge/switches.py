@@ -1,0 +1,22 @@
+"""The global torch settings that a Program must leave as it found them."""
+
+from typing import Any
+
+import torch
+
+
+def switches() -> dict[str, str]:
+    backends: Any = torch.backends
+    values = {
+        "TF32 for matrix products": backends.cuda.matmul.fp32_precision == "tf32",
+        "TF32 for convolutions": backends.cudnn.conv.fp32_precision == "tf32",
+        "fp16 accumulation": backends.cuda.matmul.allow_fp16_accumulation,
+        "torch.backends.cudnn.benchmark": backends.cudnn.benchmark,
+        "torch.backends.cudnn.enabled": backends.cudnn.enabled,
+        "deterministic algorithms": torch.are_deterministic_algorithms_enabled(),
+        "default dtype": torch.get_default_dtype(),
+        "gradient mode": torch.is_grad_enabled(),
+        "autocast": torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"),
+        "thread count": torch.get_num_threads(),
+    }
+    return {name: str(value) for name, value in values.items()}
