@@ -81,7 +81,8 @@ def _conduct(run: Run, shared: Machine | None, device: str | None, progress: Lis
         claim = 0
         while True:
             with Crew(machine) as crew:
-                crew.claim(claim)
+                if claim:  # A claim needs the device, and a Run that only waits for replies does not.
+                    crew.claim(claim)
                 try:
                     return Campaign(run, crew, listener).conduct()
                 except Crowded:

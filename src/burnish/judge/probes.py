@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
+from burnish.core.errors import ProblemError
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import OutputError
 from burnish.judge import layout
@@ -143,7 +144,13 @@ class Oracle:
             except Exception:  # An op or an explicit cast in the model has no float64 form.
                 self.exact_in_float64 = False
         with _without_tf32():
-            return [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
+            truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
+        if [x.shape for x in truth] != [x.shape for x in native]:
+            raise ProblemError(
+                "The reference returns other shapes when it gets the same input again, so nothing can be "
+                "checked against it. Take randomness and state out of forward."
+            )
+        return truth
 
     def _mark_unstable(
         self, expected: list[Expected], inputs: Inputs, changed: list[int], runs: list[list[torch.Tensor]]
