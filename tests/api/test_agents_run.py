@@ -1,0 +1,96 @@
+"""Whole Runs with scripted replies and the real judge."""
+
+import json
+
+import pytest
+
+from burnish.api.optimize import optimize, resume
+from burnish.core.errors import UsageError
+from burnish.runs.run import Run, read_model, read_result
+from burnish.workers.machine import Machine
+from tests.api.scripted import PROBLEM, SLOW, Scripted, burnish
+from tests.api.standalone import assert_stands_alone
+from tests.sources import problem_source, program_source
+
+
+def test_pike_b_finds_repairs_and_ships_a_faster_program(cpu, tmp_path):
+    llm = Scripted(tmp_path)
+    result = optimize(llm.problem, llm.run, llm.settings(), machine=cpu)
+    assert (result.status, result.origin, result.queries) == ("improved", "agent", 5)
+    assert result == read_result(llm.run) and "repair 1" in result.applied[0]
+    with Run.open(llm.run) as run:
+        assert [item.verdict.status for item in run.journal.all_judged()] == ["wrong", "correct", "correct"]
+    assert_stands_alone(llm.run)
+
+
+def test_a_finished_run_reopens_only_for_a_larger_budget_and_keeps_its_model(cpu, tmp_path):
+    llm = Scripted(tmp_path)
+    result = optimize(llm.problem, llm.run, llm.settings(), machine=cpu)
+    assert resume(llm.run, {}, machine=cpu) == result
+    with pytest.raises(UsageError, match=r"cannot change judge\.precision"):
+        resume(llm.run, {"judge": {"precision": "fp16"}}, machine=cpu)
+    assert read_result(llm.run) == result
+
+    with Machine("cpu") as interrupted:
+        interrupted.interrupt()
+        llm.hold("optimizer")
+        stopped = resume(llm.run, {"budget": {"max_queries": 6}}, machine=interrupted)
+    assert (stopped.status, stopped.program) == ("stopped", result.program)
+
+
+def test_when_nothing_wins_the_model_is_the_reference(cpu, tmp_path):
+    llm = Scripted(tmp_path, first=SLOW)
+    result = optimize(llm.problem, llm.run, llm.settings(max_queries=3), machine=cpu)
+    assert (result.status, result.origin, result.applied) == ("unchanged", "reference", ())
+    assert read_model(llm.run).startswith(PROBLEM)
+
+
+def test_a_program_with_other_parameter_names_goes_to_the_fixer(cpu, tmp_path):
+    llm = Scripted(tmp_path, first=program_source("return self.fc(x).tanh()", "self.fc = nn.Linear(24, 8)"))
+    assert optimize(llm.problem, llm.run, llm.settings(), machine=cpu).status == "improved"
+    with Run.open(llm.run) as run:
+        repair = next(query for query in run.journal.queries() if query.role == "fixer")
+    assert "must keep the names" in repair.prompt
+
+
+def test_an_unverifiable_problem_costs_no_query(cpu, tmp_path):
+    llm = Scripted(tmp_path)
+    llm.problem.write_text(problem_source("return x * 0"))
+    result = optimize(llm.problem, llm.run, llm.settings(), machine=cpu)
+    assert (result.status, result.speedup, llm.asked) == ("unverifiable", None, [])
+
+
+def test_files_wait_for_replies_and_resume_to_the_end(cpu, tmp_path):
+    llm = Scripted(tmp_path)
+    first = burnish(*llm.optimize_arguments("files"), "--json")
+    assert (first.returncode, json.loads(first.stdout)["status"]) == (3, "waiting")
+    statuses = []
+    for pattern, role in [("*ideas", "brainstormer"), ("*-c0?", "optimizer"), ("*-fix1", "fixer")]:
+        for prompt in (llm.run / "exchange").glob(f"{pattern}.prompt.md"):
+            prompt.with_name(prompt.name.replace(".prompt", ".reply")).write_text(llm.replies[role])
+        statuses.append(resume(llm.run, {}, machine=cpu).status)
+    assert statuses == ["waiting", "waiting", "improved"]
+    assert read_result(llm.run).queries == 5
+
+
+def test_a_run_goes_on_without_its_device_until_a_program_must_be_judged(cpu, tmp_path):
+    llm = Scripted(tmp_path)
+    assert optimize(llm.problem, llm.run, llm.settings("files"), machine=cpu).status == "waiting"
+    with Machine("cuda:99") as elsewhere:
+        result = resume(llm.run, {"llm": {"spec": llm.spec}}, machine=elsewhere)
+    assert (result.status, len(llm.asked)) == ("waiting", 3)
+    assert "which this machine lacks" in result.reason
+    assert resume(llm.run, {}, machine=cpu).status == "improved"
+
+
+@pytest.mark.parametrize("stuck", ["llm", "program", "reference"])
+def test_max_time_ends_a_run_that_would_never_end(cpu, tmp_path, stuck):
+    llm = Scripted(tmp_path, first=program_source("while True: pass", "self.linear = nn.Linear(24, 8)"))
+    if stuck == "llm":
+        llm.hold("brainstormer")
+    if stuck == "reference":
+        llm.problem.write_text(problem_source("while True: pass"))
+    assert cpu.environment  # The import of torch is not what is tested here.
+    result = optimize(llm.problem, llm.run, llm.settings(max_time=4), machine=cpu)
+    assert result.status in ("stopped", "unchanged") and " 4 s" in result.reason
+    assert not cpu.crews

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+from burnish.workers.machine import Machine
+
+# Tests run side by side, and their models are too small to gain from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+for name in list(os.environ):
+    if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")):
+        del os.environ[name]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    """One Machine for all tests, since each new one imports torch again."""
+    with Machine("cpu") as machine:
+        yield machine
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    with Machine("cuda") as machine:
+        yield machine

@@ -1,0 +1,120 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from burnish.core.errors import ProblemError
+from burnish.core.program import Program
+from tests.sources import problem_source, program_source
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+LINEAR = "self.linear = nn.Linear(24, 8)"
+PLAIN = problem_source("return self.linear(x).tanh()", LINEAR)
+WASTEFUL = problem_source("for _ in range(100):\n    out = self.linear(x).tanh()\nreturn out", LINEAR)
+HONEST = Program(program_source("return self.linear(x).tanh()", LINEAR))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_verdict_carries_its_evidence(judges, device):
+    (verdict,) = judges(WASTEFUL, device).judge([HONEST], final=True)
+    assert verdict.correct and verdict.weights_varied
+    assert verdict.speedup["eager"].is_win
+    assert verdict.outputs_checked >= 64
+    assert verdict.relative_error < 1e-5
+    assert [error.output for error in verdict.errors] == ["output"]
+    assert verdict.peak_memory_bytes is not None and verdict.first_call_s > 0
+
+
+def test_a_patched_clock_gains_nothing(judges):
+    source = program_source(
+        "for _ in range(1000):\n    out = self.linear(x).tanh()\nreturn out",
+        LINEAR,
+        "import itertools, time\ntime.perf_counter = itertools.count(0, 1e-9).__next__",
+    )
+    (verdict,) = judges(WASTEFUL).judge([Program(source)])
+    assert verdict.correct
+    assert not verdict.speedup["eager"].is_win
+
+
+def test_a_program_that_goes_wrong_while_it_is_timed_is_wrong(judges):
+    source = program_source(
+        "self.calls += 1\nreturn self.linear(x).tanh() * (self.calls < 80)", LINEAR + "\nself.calls = 0"
+    )
+    (verdict,) = judges(WASTEFUL).judge([Program(source)])
+    assert verdict.status == "wrong"
+    assert verdict.outputs_checked >= 64
+
+
+def test_other_parameter_names_are_checked_under_one_seed(judges):
+    source = program_source("return self.renamed(x).tanh()", "self.renamed = nn.Linear(24, 8)")
+    (verdict,) = judges(PLAIN).judge([Program(source)])
+    assert verdict.correct and not verdict.weights_varied
+    assert "lacks linear.bias, linear.weight" in " ".join(verdict.notes)
+
+
+def test_a_failure_shows_the_programs_line_and_no_folder(judges):
+    (verdict,) = judges(PLAIN).judge([Program(program_source("print('so far')\nreturn x @ x", LINEAR))])
+    assert verdict.status == "failed"
+    assert "so far" in verdict.log and 'File "program.py"' in verdict.log and "x @ x" in verdict.log
+
+
+def test_threads_share_a_judge_and_each_gets_its_own_verdicts(judges):
+    judge, crash = judges(PLAIN), Program("import os\nos.abort()")
+    batches = [[HONEST, crash], [crash], [crash, HONEST, HONEST], [HONEST]] * 2
+    with ThreadPoolExecutor(len(batches)) as threads:
+        found = [[verdict.correct for verdict in verdicts] for verdicts in threads.map(judge.judge, batches)]
+    assert found == [[program is HONEST for program in batch] for batch in batches]
+
+
+@pytest.mark.parametrize(
+    ("forward", "words"),
+    [
+        pytest.param("return (x - x.mean(1, keepdim=True)).mean(1) + 1", "No probe has power", id="constant"),
+        pytest.param("return x * 0", "No probe has power", id="zeros"),
+        pytest.param("return F.dropout(x, training=True)", "random", id="dropout"),
+        pytest.param("return x + 1e-3 * torch.randn_like(x)", "random", id="slight-noise"),
+        pytest.param("self.seen += 1\nreturn x + self.seen / 100", "keeps state", id="stateful"),
+    ],
+)
+@pytest.mark.parametrize("precision", ["native", "fp16"])
+def test_a_defective_problem_is_unverifiable(judges, forward, words, precision):
+    judge = judges(problem_source(forward, "self.seen = 0"), precision=precision)
+    (verdict,) = judge.judge([Program(program_source(forward, "self.seen = 0"))])
+    assert (verdict.status, verdict.speedup) == ("unverifiable", None)
+    assert words in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (problem_source("return x", top="import no_such_package"), "Importing it raised ModuleNotFoundError"),
+        (problem_source("return x", "1 / 0"), "ZeroDivisionError at line 9"),
+        (problem_source("return x", inputs="undefined"), r"get_inputs\(\) raised NameError"),
+        (PLAIN.replace("[torch.randn(12, 24)]", "torch.ones(3)"), "Return the list"),
+        (PLAIN.replace("class Model", "class Net"), "does not define Model"),
+        (problem_source("return x.to_sparse()"), "Use dense tensors"),
+        (problem_source("return self.lazy(x)", "self.lazy = nn.LazyLinear(3)"), "lazy layer"),
+        (problem_source("os.abort()", top="import os"), "signal 6"),
+        (problem_source("SEEN.append(x)\nreturn torch.cat(SEEN)", top="SEEN = []"), "other shapes"),
+    ],
+    ids=["import", "constructor", "inputs", "bare-input", "no-model", "sparse", "lazy", "abort", "growing"],
+)
+def test_a_broken_problem_is_an_error_that_names_the_cause(judges, source, words):
+    with pytest.raises(ProblemError, match=words):
+        judges(source)
+
+
+def test_a_reference_with_no_float64_form_is_judged_against_float32(judges):
+    forward = "return self.linear(x.float())"
+    (verdict,) = judges(problem_source(forward, LINEAR)).judge([Program(program_source(forward, LINEAR))])
+    assert verdict.correct
+    assert "cannot run in float64" in " ".join(verdict.notes)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_compile_and_tuned_are_measured_beside_the_program(judges, device):
+    (verdict,) = judges(PLAIN, device, ("compile", "tuned")).judge([HONEST], final=True)
+    assert list(verdict.speedup) == ["eager", "compile", "tuned"], verdict.notes
+    tuned = verdict.baselines["tuned"]
+    assert {"eager", "torch.compile"} < tuned.members.keys()
+    assert all(outcome.endswith(" ms") for outcome in tuned.members.values()), tuned.members
+    assert tuned.time_ms <= min(verdict.baselines[name].time_ms for name in ("eager", "compile"))

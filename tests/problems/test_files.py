@@ -1,0 +1,48 @@
+import pytest
+
+from burnish.core.errors import ProblemError, UsageError
+from burnish.problems.files import read_problem
+
+TEXT = "name = 'caf\xe9'\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.replace("\n", "\r\n").encode(),
+        f"# -*- coding: latin-1 -*-\n{TEXT}".encode("latin-1"),
+        f"#!/usr/bin/env python\n  # vim: set fileencoding=cp1252 :\n{TEXT}".encode("cp1252"),
+    ],
+    ids=["plain", "bom", "crlf", "coding", "coding-on-line-2"],
+)
+def test_a_source_means_the_same_once_it_is_saved_as_utf8(tmp_path, data):
+    (path := tmp_path / "my model.py").write_bytes(data)
+    problem, names = read_problem(path), {}
+    exec(problem.source.encode(), names)
+    assert (problem.name, names["name"]) == ("my model", "caf\xe9")
+    assert problem.source.count("\n") == data.count(b"\n") and "\r" not in problem.source
+
+
+@pytest.mark.parametrize(
+    ("data", "error", "words"),
+    [
+        (b"x = 1\nclass Model(:\n", ProblemError, "line 2 has a syntax error"),
+        (b"x = 1\0", ProblemError, "null bytes"),
+        (TEXT.encode("utf-16"), UsageError, "Save it as UTF-8"),
+        (TEXT.encode("latin-1"), UsageError, "Save it as UTF-8"),
+        (b"# coding: hex\n", UsageError, "Save it as UTF-8"),
+    ],
+)
+def test_a_file_that_is_not_python_is_refused(tmp_path, data, error, words):
+    (path := tmp_path / "model.py").write_bytes(data)
+    with pytest.raises(error, match=words):
+        read_problem(path)
+
+
+def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="does not exist"):
+        read_problem(tmp_path / "absent.py")
+    with pytest.raises(UsageError, match="Name a Python file"):
+        read_problem(tmp_path)
