@@ -61,6 +61,7 @@ def capture(model: nn.Module, args: list[Any], state: Sequence[str] = ()) -> Gra
     graph = Graph(nodes, FakeTensorMode(), names, _structure(skeleton), outputs)
     _bind_placeholders(graph, exported, model, args)
     _normalise(graph)
+    _refuse_carried_state(graph, state)
     return graph
 
 
@@ -102,11 +103,33 @@ def _weight(spec: Any, exported: Any, model: nn.Module, example: torch.Tensor, u
         return {"source": f"weight({literal(path)}){moved}", "name": path}
     except AttributeError:
         tensor = exported.constants[spec.target]
+    if found := _find_in_containers(model, tensor):
+        path, keys = found
+        return {"source": f"operator.attrgetter({literal(path)})(model){keys}.detach(){moved}", "name": path}
     if tensor.numel() > _LARGEST_LITERAL:
         if used:
             raise NotCapturable("it uses a large tensor that is not an attribute of the model")
         return {"source": "None"}
     return {"source": f"torch.tensor({literal(tensor.tolist())}, dtype={tensor.dtype}){moved}"}
+
+
+def _find_in_containers(model: nn.Module, tensor: torch.Tensor) -> tuple[str, str] | None:
+    """The attribute, and the subscripts, of a tensor in a list or dict. Each instance has its own."""
+    for prefix, module in model.named_modules():
+        for name, container in vars(module).items():
+            if type(container) in (list, tuple, dict):
+                for keys, item in pytree.tree_flatten_with_path(container)[0]:
+                    if item is tensor:
+                        return f"{prefix}.{name}".lstrip("."), pytree.keystr(keys)
+    return None
+
+
+def _refuse_carried_state(graph: Graph, state: Sequence[str]) -> None:
+    """`prepare` reads an attribute once, so every call would start from the same state."""
+    for node in graph.fx.find_nodes(op="placeholder"):
+        read = any(not is_call(user, aten.copy.default) or user.args[1] is node for user in node.users)
+        if read and node.meta.get("name") in state:
+            raise NotCapturable(f"a call reads {node.meta['name']}, which the call before it changed")
 
 
 def _normalise(graph: Graph) -> None:
@@ -127,6 +150,9 @@ def _normalise(graph: Graph) -> None:
             node.target = aten.reshape.default
         elif is_call(node, aten.clone, aten.alias, aten.detach, aten.lift_fresh_copy):
             node.replace_all_uses_with(args[0])
+        elif is_call(node, aten._to_copy) and "memory_format" not in node.kwargs:
+            if _alike(value(args[0]), value(node)):  # It is a clone, but `Tensor.to` would not copy.
+                node.replace_all_uses_with(args[0])
         elif is_call(node, aten.copy.default) and _alike(value(args[0]), value(args[1])):
             node.replace_all_uses_with(args[1])
         elif is_call(node, operator.getitem) and is_call(args[0], aten._native_batch_norm_legit_no_training):
@@ -142,8 +168,10 @@ def _alike(a: Any, b: Any) -> bool:
 def _structure(skeleton: Any) -> str:
     if skeleton is ...:
         return "{}"
-    if type(skeleton) is dict and all(isinstance(key, str) and key.isidentifier() for key in skeleton):
-        return "dict(" + ", ".join(f"{key}={_structure(item)}" for key, item in skeleton.items()) + ")"
+    if type(skeleton) is dict and all(isinstance(key, str | int) for key in skeleton):
+        keys = [literal(key).replace("{", "{{").replace("}", "}}") for key in skeleton]
+        items = (f"{key}: {_structure(item)}" for key, item in zip(keys, skeleton.values(), strict=True))
+        return "{{" + ", ".join(items) + "}}"
     if type(skeleton) is list:
         return "[" + ", ".join(map(_structure, skeleton)) + "]"
     if type(skeleton) is tuple:

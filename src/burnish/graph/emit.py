@@ -35,7 +35,7 @@ def emit(graph: Graph) -> str:
     helpers = dict.fromkeys(n.target for n in nodes if inspect.isfunction(n.target))
     return "\n\n\n".join(
         [
-            *(inspect.getsource(helper).rstrip() for helper in helpers),  # type: ignore[arg-type]
+            *(inspect.getsource(helper).rstrip() for helper in helpers),
             "\n    ".join([_PREPARE, *prepare, "return w"]),
             "\n    ".join(
                 [f"def compute({', '.join(['w', *graph.parameters])}):", *compute, f"return {result}"]
@@ -61,7 +61,7 @@ def _restore_outputs(graph: Graph) -> None:
             results[index] = graph.add(output, aten._to_copy.default, node, dtype=wanted.dtype, **form)
         elif storage in taken:
             results[index] = graph.add(output, aten.clone.default, node, **form)
-        elif form and wanted.dim() > 1:
+        elif form and (wanted.dim() > 1 or not value(node).is_contiguous()):
             results[index] = graph.add(output, aten.contiguous.default, node)
         results[index].meta["constant"] = False
         taken.add(storage)

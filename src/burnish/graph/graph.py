@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import Node
 
 aten = torch.ops.aten
 
@@ -33,10 +34,10 @@ class Graph:
         graph.output(graph.graph_copy(self.fx, {}))
         return replace(self, fx=graph)
 
-    def calls(self, *targets: Any) -> list[fx.Node]:
+    def calls(self, *targets: Any) -> list[Node]:
         return [node for node in self.fx.nodes if is_call(node, *targets)]
 
-    def walk(self) -> Iterator[fx.Node]:
+    def walk(self) -> Iterator[Node]:
         """Yields each call in order, then works out its value from what its operands have become."""
         for node in list(self.fx.nodes):
             if node.op == "call_function":
@@ -44,7 +45,7 @@ class Graph:
                 if not node.meta.get("opaque"):
                     self.infer(node)
 
-    def add(self, before: fx.Node, target: Callable[..., Any], *args: Any, **kwargs: Any) -> fx.Node:
+    def add(self, before: Node, target: Callable[..., Any], *args: Any, **kwargs: Any) -> Node:
         """A new node. It is constant if all its operands are."""
         with self.fx.inserting_before(before):
             node = self.fx.call_function(target, args, kwargs)
@@ -53,7 +54,7 @@ class Graph:
         self.infer(node)
         return node
 
-    def infer(self, node: fx.Node) -> None:
+    def infer(self, node: Node) -> None:
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), value)
         target: Any = node.target
         with self.mode:
@@ -64,7 +65,7 @@ class Graph:
             if node.op == "call_function" and not node.users:
                 self.fx.erase_node(node)
 
-    def independent(self) -> set[fx.Node]:
+    def independent(self) -> set[Node]:
         """The nodes whose values depend on the weights alone."""
         found = {node for node in self.fx.nodes if is_constant(node)}
         for node in self.fx.nodes:
@@ -80,17 +81,17 @@ def value(node: Any) -> Any:
 
 def is_call(node: Any, *targets: Any) -> bool:
     """`targets` are op overloads, packets of them, or plain functions."""
-    if not isinstance(node, fx.Node) or node.op != "call_function":
+    if not isinstance(node, Node) or node.op != "call_function":
         return False
     return node.target in targets or getattr(node.target, "overloadpacket", None) in targets
 
 
 def is_constant(node: Any) -> bool:
     """A literal operand, such as an absent bias, counts too."""
-    return not isinstance(node, fx.Node) or bool(node.meta.get("constant"))
+    return not isinstance(node, Node) or bool(node.meta.get("constant"))
 
 
-def make_constant(node: fx.Node) -> None:
+def make_constant(node: Node) -> None:
     """Only for an independent node. Its operands become constant with it."""
     pending = [node]
     while pending:
@@ -99,7 +100,7 @@ def make_constant(node: fx.Node) -> None:
             pending += current.all_input_nodes
 
 
-def operand(node: fx.Node, index: int) -> Any:
+def operand(node: Node, index: int) -> Any:
     """A positional operand, or None where the call leaves it out."""
     return node.args[index] if index < len(node.args) else None
 
@@ -111,5 +112,5 @@ def arguments(node: Any) -> dict[str, Any]:
     return {item.name: given.get(item.name, item.default_value) for item in schema}
 
 
-def set_operand(node: fx.Node, index: int, new: Any) -> None:
+def set_operand(node: Node, index: int, new: Any) -> None:
     node.args = (*node.args[:index], new, *node.args[index + 1 :])

@@ -5,11 +5,14 @@ from typing import Any
 
 import torch
 
-from burnish.graph.spelling import literal
+from burnish.graph.spelling import NotCapturable, literal
 
 
-def conditions(name: str, value: Any) -> list[str]:
-    """Expressions that all hold if `name` is like `value`. Written out, they cost a call about 1 µs."""
+def conditions(name: str, value: Any, strides: bool = False) -> list[str]:
+    """Expressions that all hold if `name` is like `value`. Written out, they cost a call about 1 µs.
+
+    Raises NotCapturable for a value that no expression can recognise.
+    """
     if isinstance(value, torch.Tensor):
         return [
             f"isinstance({name}, torch.Tensor)",
@@ -17,29 +20,55 @@ def conditions(name: str, value: Any) -> list[str]:
             f"{name}.dtype == {value.dtype}",
             f"{name}.is_{value.device.type}",
             f"not ({name}.requires_grad and torch.is_grad_enabled())",
+            *([_same_strides(name, value)] if strides else []),
         ]
     if isinstance(value, dict):
-        own, items = [f"type({name}) is dict", f"{name}.keys() == set({literal(list(value))})"], value
+        # A model may iterate over it, so the order counts.
+        own, items = [f"isinstance({name}, dict)", f"list({name}) == {literal(list(value))}"], value
     elif isinstance(value, list | tuple):
         own, items = (
-            [f"type({name}) in (list, tuple)", f"len({name}) == {len(value)}"],
+            [f"isinstance({name}, (list, tuple))", f"len({name}) == {len(value)}"],
             dict(enumerate(value)),
         )
-    else:
+    elif isinstance(value, torch.device):
+        return [f"{name} == torch.device({literal(str(value))})"]
+    elif value is None or type(value) in (bool, int, float, str, torch.dtype):
         return [f"type({name}) is type({literal(value)})", f"{name} == {literal(value)}"]
-    return own + [test for key, item in items.items() for test in conditions(f"{name}[{literal(key)}]", item)]
+    else:
+        raise NotCapturable(f"it takes a {type(value).__name__}")
+    return own + [
+        test for key, item in items.items() for test in conditions(f"{name}[{literal(key)}]", item, strides)
+    ]
+
+
+def _same_strides(name: str, value: torch.Tensor) -> str:
+    """The judge hands out copies, so a tensor with gaps is checked without them."""
+    copy = torch.empty_like(value, device="meta")
+    return f"{name}.is_contiguous()" if copy.is_contiguous() else f"{name}.stride() == {copy.stride()}"
 
 
 def describe_init(kind: Any, args: Any, kwargs: Any) -> str:
-    """The constructor's arguments, however they were passed."""
+    """The constructor's arguments, however they were passed and whatever their module is called."""
 
-    def show(value: Any) -> Any:
+    def show(value: Any, depth: int = 0) -> Any:
         if isinstance(value, (list, tuple)):
-            return [show(item) for item in value]
+            return [show(item, depth) for item in value]
         if isinstance(value, torch.Tensor):
             return value.shape
+        if isinstance(value, dict):
+            return {key: show(item, depth) for key, item in value.items()}
+        if isinstance(value, (set, frozenset)):
+            return sorted(map(repr, value))
+        if inspect.isfunction(value) and value.__name__ == "<lambda>":
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            return "lambda", show([value.__code__.co_names, value.__code__.co_consts, cells], depth)
+        if inspect.isclass(value) or inspect.isroutine(value):
+            return getattr(value, "__qualname__", None)
+        if type(value).__repr__ is object.__repr__:
+            fields = getattr(value, "__dict__", {}) if depth < 3 else {}  # Objects can form a cycle.
+            return type(value).__qualname__, show(fields, depth + 1)
         text, marker, _ = repr(value).partition(" at 0x")
-        return (text, getattr(value, "__dict__", None)) if marker else value
+        return text if marker else value
 
     bound = inspect.signature(kind.__init__).bind(None, *args, **kwargs)
     bound.apply_defaults()

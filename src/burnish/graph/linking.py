@@ -1,8 +1,10 @@
 """Lets separately written sources share one file, by renaming the globals that would clash."""
 
 import ast
+import builtins
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -10,8 +12,14 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def avoid_clashes(source: str, others: str) -> str:
-    """Renames each global of `source` that `others` binds to something else."""
-    ours, theirs = _bindings(ast.parse(source)), _bindings(ast.parse(others))
+    """Edits `source` so that every global, its own and those of `others`, keeps its meaning in one file."""
+    ours, theirs = _globals(source), _globals(others)
+    # A built-in is a global too: either side may hide one that the other uses.
+    hidden = sorted((_built_ins(source) - ours.keys()) & theirs.keys())
+    if hidden:
+        source = f"from builtins import {', '.join(hidden)}\n{source}"
+    ours |= dict.fromkeys(hidden)
+    theirs = dict.fromkeys(_built_ins(others)) | theirs
     clashes = [
         name for name, what in ours.items() if name in theirs and (what is None or what != theirs[name])
     ]
@@ -43,24 +51,41 @@ def rename(source: str, names: Mapping[str, str]) -> str:
     return "\n".join(line.decode() for line in lines)
 
 
+def _globals(source: str) -> dict[str, str | None]:
+    tree = ast.parse(source)
+    declared = [name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names]
+    return _bindings(tree) | dict.fromkeys(declared)
+
+
+def _built_ins(source: str) -> set[str]:
+    names = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    return {name for name in names if hasattr(builtins, name) and not name.startswith("__")}
+
+
 def _edits(
     scope: ast.AST, visible: dict[str, str], inherited: dict[str, str], lines: list[bytes]
 ) -> Iterator[tuple[int, int, int, str]]:
     """`visible` holds in this scope. `inherited` holds in those inside it, which skip a class's names."""
 
-    def find(node: ast.stmt | ast.expr, name: str) -> Iterator[tuple[int, int, int, str]]:
-        pattern = re.compile(rb"\b" + re.escape(name.encode()) + rb"\b")
-        if name in visible and (match := pattern.search(lines[node.lineno - 1], node.col_offset)):
-            yield node.lineno, match.start(), match.end(), visible[name]
+    def find(node: Any, name: str, names: dict[str, str] = visible) -> Iterator[tuple[int, int, int, str]]:
+        pattern = re.compile(rb"(?<![\w.])" + re.escape(name.encode()) + rb"\b")
+        if name in names and (match := pattern.search(lines[node.lineno - 1], node.col_offset)):
+            yield node.lineno, match.start(), match.end(), names[name]
 
+    early = _read_before_bound(scope) if isinstance(scope, ast.ClassDef) else set()
     for node in _own_nodes(scope):
         if isinstance(node, ast.Name):
-            yield from find(node, node.id)
+            yield from find(node, node.id, inherited if node in early else visible)
+        elif isinstance(node, ast.ExceptHandler) and node.name:
+            yield from find(node, node.name)
         elif isinstance(node, ast.Global):
             for name in node.names:
                 yield from find(node, name)
         elif isinstance(node, ast.alias) and (bound := node.asname or node.name) in visible:
             yield node.lineno, node.col_offset, node.end_col_offset or 0, f"{node.name} as {visible[bound]}"
+        elif isinstance(node, ast.alias) and not node.asname and (top := node.name.split(".")[0]) in visible:
+            both = f"{node.name} as {visible[top]}, {top} as {visible[top]}"  # `import a.b` binds `a`.
+            yield node.lineno, node.col_offset, node.end_col_offset or 0, both
         elif isinstance(node, _DEFINITIONS):
             yield from find(node, node.name)
         if _is_scope(node):
@@ -68,23 +93,42 @@ def _edits(
             yield from _edits(node, inner, inherited if isinstance(node, ast.ClassDef) else inner, lines)
 
 
+def _read_before_bound(scope: ast.ClassDef) -> set[ast.AST]:
+    """In a class body, the right side of `size = size` is still the global."""
+    bound: set[str] = set()
+    early: set[ast.AST] = set()
+    for statement in scope.body:
+        alone = ast.Module([statement], [])
+        names = [node for node in _own_nodes(alone) if isinstance(node, ast.Name)]
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.FunctionDef):
+            early |= {node for node in names if isinstance(node.ctx, ast.Load) and node.id not in bound}
+        bound |= _bindings(alone).keys()
+    return early
+
+
 def _bindings(scope: ast.AST) -> dict[str, str | None]:
     """The names that a scope binds. An import also says what it binds the name to."""
     found: dict[str, str | None] = {}
     declared: set[str] = set()
+
+    def bind(name: str, what: str | None = None) -> None:
+        found[name] = what if found.get(name, what) == what else None
+
     if isinstance(scope, _FUNCTIONS):
         found = {node.arg: None for node in ast.iter_child_nodes(scope.args) if isinstance(node, ast.arg)}
     for node in _own_nodes(scope):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            found[node.id] = None
-        elif isinstance(node, _DEFINITIONS):
-            found[node.name] = None
+            bind(node.id)
+        elif isinstance(node, (*_DEFINITIONS, ast.ExceptHandler)) and node.name:
+            bind(node.name)
         elif isinstance(node, ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]
-                found[alias.asname or top] = alias.name if alias.asname else top
+                bind(alias.asname or top, alias.name if alias.asname else top)
         elif isinstance(node, ast.ImportFrom):
-            found |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+            for alias in node.names:
+                if alias.name != "*":
+                    bind(alias.asname or alias.name, f"{node.module}.{alias.name}")
         elif isinstance(node, ast.Global):
             declared.update(node.names)
     return {name: what for name, what in found.items() if name not in declared}
@@ -95,6 +139,9 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
     pending = _inside(scope)
     while pending:
         yield (node := pending.pop())
+        if isinstance(node, _COMPREHENSIONS):
+            pending.append(node.generators[0].iter)  # It is evaluated outside, like a default.
+            continue
         inner = _inside(node) if _is_scope(node) else []
         pending += [child for child in ast.iter_child_nodes(node) if not any(child is x for x in inner)]
 
@@ -102,6 +149,9 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 def _inside(scope: ast.AST) -> list[ast.AST]:
     if isinstance(scope, ast.Lambda):
         return [scope.body]
+    if isinstance(scope, _COMPREHENSIONS):
+        first = scope.generators[0]
+        return [first.target, *first.ifs, *(x for x in ast.iter_child_nodes(scope) if x is not first)]
     return list(scope.body) if isinstance(scope, _DEFINITIONS) else list(ast.iter_child_nodes(scope))
 
 

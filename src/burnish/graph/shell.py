@@ -26,20 +26,27 @@ class Shell:
     """`guards.describe_init` of the Problem's constructor arguments."""
     conditions: tuple[str, ...]
     """`guards.conditions` on a call's `args`."""
+    strided_conditions: tuple[str, ...]
+    """The same with strides. The rules' Programs take any, but a hand-written kernel seldom does."""
     state: tuple[str, ...] = ()
 
     def around_rules(self, compute: str | None, autocast: str | None, inductor: bool, graph: bool) -> str:
         """With no `compute`, the wrappers go around the reference's own `forward`."""
         fast = self._render(compute=compute, autocast=autocast, inductor=inductor, graph=graph)
-        return self._join("", {"The fast path": avoid_clashes(fast, self.problem.source)})
+        return self._join("", {"The fast path": avoid_clashes(fast, self._reference)})
 
     def around_candidate(self, source: str) -> str:
         """Gives any Program the guards, the thread safety and the reloading that a shipped one promises."""
-        name = unused_name("Candidate", source + self.problem.source)
-        fast = avoid_clashes(self._render(candidate=name), self.problem.source)
+        name = unused_name("Candidate", source + self._reference)
+        fast = avoid_clashes(self._render(candidate=name), self._reference)
         future, source = split_future(rename(source, {"ModelNew": name}))
-        source = avoid_clashes(source, f"{self.problem.source}\n{fast}")
+        source = avoid_clashes(source, f"{self._reference}\n{fast}")
         return self._join(future, {"The faster model": source, "The guards around it": fast})
+
+    @property
+    def _reference(self) -> str:
+        """A Problem's file may hold an earlier `ModelNew`, which gives way to ours."""
+        return rename(self.problem.source, {"ModelNew": unused_name("EarlierModel", self.problem.source)})
 
     def _render(self, **parts: Any) -> str:
         text = Path(__file__).with_name("shell.py.jinja").read_text()
@@ -49,12 +56,12 @@ class Shell:
             device=self.device,
             state=self.state,
             init=literal(self.init),
-            conditions=self.conditions,
+            conditions=self.strided_conditions if "candidate" in parts else self.conditions,
             describe_init=inspect.getsource(guards.describe_init).rstrip(),
         )
 
     def _join(self, future: str, sections: dict[str, str]) -> str:
-        own_future, reference = split_future(self.problem.source)
+        own_future, reference = split_future(self._reference)
         parts = [f"# {f' {title} ':-^78}\n\n{text.strip()}\n" for title, text in sections.items()]
         top = f"{_HEADER}{own_future}{future}\n# {' The reference ':-^78}\n\n{reference.strip()}\n"
         return "\n\n".join([top, *parts])
