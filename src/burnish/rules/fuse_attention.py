@@ -11,6 +11,8 @@ from torch import fx
 from burnish.graph.graph import Graph, aten, is_call, is_constant, make_constant, operand, value
 
 _PRODUCTS = (aten.matmul, aten.bmm, aten.mm)
+_HIDING = -1e3
+"""Softmax gives a score this low no weight, unless the whole row is as low."""
 
 
 def attention(
@@ -34,6 +36,13 @@ def mask_to_bias(
     return torch.where(mask, fill, torch.zeros((), dtype=dtype, device=mask.device) if bias is None else bias)
 
 
+def with_a_key_in_each_row(bias: torch.Tensor, fill: float) -> torch.Tensor:
+    """A finite fill replaces a score, where a bias adds to it. They differ in a row that is all masked."""
+    if (bias.amax(-1) <= fill / 2).any():
+        raise NotImplementedError("The mask hides every key from some query.")
+    return bias
+
+
 @dataclass(frozen=True)
 class _Scores:
     """Stands for `scale * q @ keys + bias`."""
@@ -42,6 +51,13 @@ class _Scores:
     keys: fx.Node
     scale: float = 1.0
     bias: fx.Node | None = None
+    fill: float = -math.inf
+    """The highest value that a masked score was replaced by."""
+
+    @property
+    def is_faithful(self) -> bool:
+        """A finite fill needs a constant bias, which is checked when weights load."""
+        return self.fill == -math.inf or (self.fill <= _HIDING and is_constant(self.bias))
 
 
 def fuse_attention(graph: Graph) -> bool:
@@ -55,8 +71,12 @@ def fuse_attention(graph: Graph) -> bool:
             continue
         scores = _Reader(graph, product).read(operand(weights, 0))
         batch = value(weights).shape[:-2]
-        if scores and all(
-            value(x).dim() == rank and value(x).shape[:-2] == batch for x in (scores.q, scores.keys, v)
+        if (
+            scores
+            and scores.is_faithful
+            and all(
+                value(x).dim() == rank and value(x).shape[:-2] == batch for x in (scores.q, scores.keys, v)
+            )
         ):
             product.replace_all_uses_with(_attend(graph, product, scores, v))
             fused = True
@@ -66,6 +86,11 @@ def fuse_attention(graph: Graph) -> bool:
 
 def _attend(graph: Graph, place: fx.Node, scores: _Scores, v: fx.Node) -> fx.Node:
     causal: Any = False
+    if scores.fill > -math.inf:
+        with graph.fx.inserting_before(place):
+            checked = graph.fx.call_function(with_a_key_in_each_row, (scores.bias, scores.fill))
+        checked.meta = {"val": value(scores.bias), "constant": True, "opaque": True}
+        scores = replace(scores, bias=checked)
     if scores.bias is not None and is_constant(scores.bias):
         sizes = value(scores.q).shape[-2], value(scores.keys).shape[-1]
         with graph.fx.inserting_before(place):
@@ -113,8 +138,11 @@ class _Reader:
     def _scaled(self, scores: _Scores, node: fx.Node, factor: Any) -> _Scores | None:
         op: Any = node.target
         if isinstance(factor, int | float) and 0 < factor < math.inf:
-            scale = scores.scale * factor if is_call(node, aten.mul) else scores.scale / factor
-            return replace(scores, scale=scale, bias=scores.bias and self._add(op, scores.bias, factor))
+            scale, fill = (
+                x * factor if is_call(node, aten.mul) else x / factor for x in (scores.scale, scores.fill)
+            )
+            bias = scores.bias and self._add(op, scores.bias, factor)
+            return replace(scores, scale=scale, bias=bias, fill=fill)
         per_row = isinstance(factor, fx.Node) and value(factor).shape[-1:] in ((), (1,))
         if per_row and scores.bias is None and value(scores.q).shape[:-1] == value(node).shape[:-1]:
             return replace(scores, q=self._add(op, scores.q, factor))
@@ -128,16 +156,11 @@ class _Reader:
 
     def _masked(self, scores: _Scores, node: fx.Node, mask: fx.Node) -> _Scores | None:
         fill = operand(node, 2)
-        # A finite fill replaces a score, where a bias adds to it. They differ in a row that is wholly
-        # masked, which the judge sees in a constant mask but might never draw as an input.
-        if not isinstance(fill, int | float) or not (
-            fill == -math.inf or (fill <= -1e4 and self._fold(mask))
-        ):
+        if not isinstance(fill, int | float) or not fill <= -1e4:
             return None
         self._fold(mask)
-        return replace(
-            scores, bias=self._add(mask_to_bias, mask, scores.bias, float(fill), value(node).dtype)
-        )
+        bias = self._add(mask_to_bias, mask, scores.bias, float(fill), value(node).dtype)
+        return replace(scores, bias=bias, fill=max(scores.fill, float(fill)))
 
     def _reshaped(self, node: fx.Node) -> _Scores | None:
         before, after = value(operand(node, 0)).shape, value(node).shape
@@ -147,10 +170,9 @@ class _Reader:
         whole = self._add(aten.expand.default, scores.bias, list(before))
         return replace(scores, bias=self._add(aten.reshape.default, whole, list(after)))
 
-    def _fold(self, node: fx.Node) -> bool:
+    def _fold(self, node: fx.Node) -> None:
         if node in self._independent:
             make_constant(node)
-        return is_constant(node)
 
     def _add(self, target: Any, *args: Any) -> fx.Node:
         return self._graph.add(self._place, target, *args)

@@ -1,7 +1,7 @@
 """Runs the model in 16 bits. Derived weights are still computed in float32, and rounded once."""
 
 import math
-from typing import Any
+from operator import getitem
 
 import torch
 from torch import fx
@@ -35,12 +35,13 @@ def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
                 casts[old, to] = graph.add(node, aten._to_copy.default, old, dtype=to)
             node.replace_input_with(old, casts[old, to])
 
+    exact = _bound_for_integers(graph)
     for node in graph.walk():
         if is_constant(node):
             continue
         narrow = [x for x in node.all_input_nodes if _has(x, dtype)]
         wide = [x for x in node.all_input_nodes if _has(x, torch.float32)]
-        if is_call(node, *_DELICATE) or any(_overflows(arg, dtype) for arg in node.args):
+        if is_call(node, *_DELICATE) or node in exact or _has_number_out_of_range(node, dtype):
             cast(node, narrow, torch.float32)
         elif is_call(node, *_PRODUCTS):
             cast(node, wide, dtype)
@@ -61,5 +62,23 @@ def _is_activation_input(node: fx.Node) -> bool:
     return node.op == "placeholder" and not is_constant(node) and value(node).dim() > 1
 
 
-def _overflows(argument: Any, dtype: torch.dtype) -> bool:
-    return isinstance(argument, float) and torch.finfo(dtype).max < abs(argument) < math.inf
+def _bound_for_integers(graph: Graph) -> set[fx.Node]:
+    """The ops between the last product and a cast to integers. Rounded there, an id becomes another id."""
+    pending = [node for node in graph.calls(aten._to_copy) if value(node).dtype in (torch.int32, torch.int64)]
+    found: set[fx.Node] = set()
+    while pending:
+        if (node := pending.pop()) not in found and not is_call(node, *_PRODUCTS):
+            found.add(node)
+            pending += [x for x in node.all_input_nodes if _has(x, torch.float32) or is_call(node, getitem)]
+    return found
+
+
+def _has_number_out_of_range(node: fx.Node, dtype: torch.dtype) -> bool:
+    """A mask's fill would overflow, and an epsilon that guards a division would become zero."""
+    elementwise = is_call(node, aten.masked_fill) or torch.Tag.pointwise in getattr(node.target, "tags", ())
+    # To other ops an integer is a size or an index, and a small float is used in float32.
+    numbers = [abs(x) for x in node.args if isinstance(x, float) or (elementwise and isinstance(x, int))]
+    limits = torch.finfo(dtype)
+    return any(
+        limits.max < x < math.inf or (elementwise and 0 < x < limits.tiny * limits.eps) for x in numbers
+    )

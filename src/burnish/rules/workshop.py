@@ -1,5 +1,6 @@
 """Runs in a worker: captures a Problem's model once, and writes the Program for any choice of steps."""
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,6 +27,8 @@ from burnish.rules.pool_first import pool_first
 
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 _FEWER_LAUNCHES = ("fold_constants", "fold_norms", "pool_first", "fuse_attention")
+_REFUSALS = (RuntimeError, AssertionError)
+"""What an op raises on fake tensors of a dtype or layout that it does not take."""
 
 
 def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
@@ -48,31 +51,39 @@ class Workshop:
         self._facts, self._precision = from_plain(Facts, facts), precision
         self._reference = Reference(from_plain(Problem, problem), self._facts.environment.device)
         self._rewritten: dict[tuple[str, ...], tuple[Graph, bool]] = {}
+        self._computes: dict[tuple[str, ...], str] = {}
         self._uncaptured: str | None = None
+        self._unguarded: str | None = None
         inputs = self._reference.draw(0)
         self._flat = not any(isinstance(item, list | tuple | dict) for item in inputs)
         init = guards.describe_init(self._reference.kind, self._reference.init_inputs(), {})
         device = self._reference.device.type
-        checks = tuple(
-            test for i, item in enumerate(inputs) for test in guards.conditions(f"args[{i}]", item)
-        )
-        checks = (f"len(args) == {len(inputs)}", *checks)
-        self._shell = Shell(self._reference.problem, device, init, checks, self._facts.state)
+        try:
+            checks = _conditions(inputs, strides=False), _conditions(inputs, strides=True)
+        except NotCapturable as reason:
+            checks, self._unguarded = (("False",), ("False",)), str(reason)
+        self._shell = Shell(self._reference.problem, device, init, *checks, self._facts.state)
         del inputs
         torch.cuda.empty_cache()
 
     def steps(self) -> dict[str, Any]:
         """The steps that apply, in the order in which to try them, and why any others do not."""
+        if self._unguarded:
+            note = f"No fast path can be guarded, so no rule was tried: {self._unguarded}."
+            return {"steps": [], "notes": [note]}
         steps: list[str] = []
         notes = []
         if self._capture():
             for name in rewrites(self._precision):
                 try:
-                    steps += [name] * self._rewrite((*steps, name))[1]
-                except (RuntimeError, AssertionError) as error:  # An op refuses its new dtype or layout.
-                    notes.append(f"{name} does not fit this model: {str(error).splitlines()[0][:200]}")
+                    if self._rewrite((*steps, name))[1]:
+                        self._compute((*steps, name))
+                        steps.append(name)
+                except _REFUSALS as error:
+                    notes.append(f"{name} does not fit this model: {_cause(error)}")
         else:
-            steps += [AUTOCAST] * (self._precision in _DTYPES)
+            # Autocast would leave 16-bit state behind, and runs the model once more to learn its dtypes.
+            steps += [AUTOCAST] * (self._precision in _DTYPES and not self._facts.state)
             notes.append(f"The model could not be captured, so only wrappers were tried: {self._uncaptured}")
         steps.append(INDUCTOR)
         # A replay skips Python, so it would not update state that only Python knows of.
@@ -86,7 +97,7 @@ class Workshop:
         chosen = tuple(name for name in rewrites(self._precision) if name in steps)
         captured = (chosen or self._facts.state) and self._capture()
         return self._shell.around_rules(
-            compute=emit(self._rewrite(chosen)[0]) if captured else None,
+            compute=self._compute_what_fits(chosen) if captured else None,
             autocast=str(_DTYPES[self._precision]).removeprefix("torch.") if AUTOCAST in steps else None,
             inductor=INDUCTOR in steps,
             graph=CUDA_GRAPH in steps,
@@ -99,12 +110,32 @@ class Workshop:
         if not self._rewritten and self._uncaptured is None:
             try:
                 graph = capture(self._reference.model(), self._reference.draw(0), self._facts.state)
-                emit(graph)
+                self._computes[()] = emit(graph)
                 self._rewritten[()] = graph, False
             except NotCapturable as reason:
                 self._uncaptured = str(reason)
+            except torch.OutOfMemoryError:
+                raise
+            except _REFUSALS as error:
+                self._uncaptured = f"an op in it does not run on fake tensors: {_cause(error)}"
             torch.cuda.empty_cache()
         return self._uncaptured is None
+
+    def _compute_what_fits(self, names: tuple[str, ...]) -> str:
+        """A rewrite can fit only after another that the ladder has dropped. It then changes nothing."""
+        with contextlib.suppress(*_REFUSALS):
+            return self._compute(names)
+        fitting: tuple[str, ...] = ()
+        for name in names:
+            with contextlib.suppress(*_REFUSALS):
+                self._compute((*fitting, name))
+                fitting += (name,)
+        return self._compute(fitting)
+
+    def _compute(self, names: tuple[str, ...]) -> str:
+        if names not in self._computes:
+            self._computes[names] = emit(self._rewrite(names)[0])
+        return self._computes[names]
 
     def _rewrite(self, names: tuple[str, ...]) -> tuple[Graph, bool]:
         """The graph after these rewrites, and whether the last one changed it."""
@@ -112,3 +143,12 @@ class Workshop:
             graph = self._rewrite(names[:-1])[0].copy()
             self._rewritten[names] = graph, rewrites(self._precision)[names[-1]](graph)
         return self._rewritten[names]
+
+
+def _conditions(inputs: list[Any], strides: bool) -> tuple[str, ...]:
+    each = (guards.conditions(f"args[{i}]", item, strides) for i, item in enumerate(inputs))
+    return (f"len(args) == {len(inputs)}", *(test for tests in each for test in tests))
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

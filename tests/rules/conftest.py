@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    """A worker imports Problems and Programs from files in its working folder."""
+    monkeypatch.chdir(tmp_path)
