@@ -17,18 +17,20 @@ class Ladder:
 
     async def search(self, lab: Lab, start: Judged | None) -> Judged | None:
         steps = await self._workshop.steps()
+        if not steps:
+            return start
         compiler = steps.index(INDUCTOR)
         await self._climb(lab, steps[:compiler])
         await self._compile(lab)
         await self._climb(lab, steps[compiler + 1 :])
-        return self._best or start
+        return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
 
     @property
     def _kept(self) -> Plan:
         return self._best.program.steps if self._best else ()
 
     async def _climb(self, lab: Lab, untried: Plan) -> None:
-        """Judges all further rungs at once, as if each will hold, and starts again above one that does not."""
+        """Judges all further rungs at once, as if each will hold, and starts again above one that fails."""
         while untried:
             plans = list(itertools.accumulate(((step,) for step in untried), initial=self._kept))[1:]
             for rung in await self._judge(lab, plans, f"rules: {', '.join(untried)}"):
