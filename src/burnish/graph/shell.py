@@ -1,5 +1,6 @@
 """Assembles a shippable Program: the reference, a fast path, and the guards that choose between them."""
 
+import functools
 import inspect
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,9 +50,8 @@ class Shell:
         return rename(self.problem.source, {"ModelNew": unused_name("EarlierModel", self.problem.source)})
 
     def _render(self, **parts: Any) -> str:
-        text = Path(__file__).with_name("shell.py.jinja").read_text()
         absent = dict.fromkeys(["compute", "candidate", "autocast", "inductor", "graph"])
-        return jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
+        return _template().render(
             absent | parts,
             device=self.device,
             state=self.state,
@@ -65,3 +65,9 @@ class Shell:
         parts = [f"# {f' {title} ':-^78}\n\n{text.strip()}\n" for title, text in sections.items()]
         top = f"{_HEADER}{own_future}{future}\n# {' The reference ':-^78}\n\n{reference.strip()}\n"
         return "\n\n".join([top, *parts])
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    text = Path(__file__).with_name("shell.py.jinja").read_text()
+    return jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True)
