@@ -111,6 +111,7 @@ CASES = {
         TWO_LAYERS,
         {"for_ever": ("timeout", "--program-timeout is 1 s", layers("while True: pass"))},
         {"program_timeout": 1.0},
+        gpu=True,
     ),
     "fp16": Case(
         TWO_LAYERS,
@@ -174,6 +175,7 @@ CASES = {
             "identity": wrong("negated", program_source("return x.clone()")),
             "where": right(program_source("return torch.where(x > 0, x, x / 10)")),
         },
+        gpu=True,
     ),
     "positive_domain": Case(
         problem_source("return x.log()", inputs="torch.rand(12, 24) + 0.5"),
@@ -196,6 +198,7 @@ CASES = {
             "uniform": wrong("is off", program_source("return torch.full_like(x, 1 / 20000)")),
             "by_hand": right(program_source("return x.exp() / x.exp().sum(1, keepdim=True)")),
         },
+        gpu=True,
     ),
     "changing_reference": Case(
         problem_source("return x.mul_(3).sin()"),
@@ -248,13 +251,27 @@ def variants():
     for device, marks in (("cpu", []), ("cuda", [pytest.mark.gpu])):
         for name, case in CASES.items():
             for program in case.programs if device == "cpu" or case.gpu else ():
-                yield pytest.param(device, case, program, id=f"{device}-{name}-{program}", marks=marks)
+                yield pytest.param(device, name, program, marks=marks)
 
 
-@pytest.mark.parametrize(("device", "case", "program"), list(variants()))
-def test_a_program_gets_its_status(judges, device, case, program):
-    status, words, source = case.programs[program]
-    (verdict,) = judges(case.problem, device, **case.settings).judge([Program(source)])
+@pytest.fixture(scope="module")
+def verdicts(judges):
+    """A case's Programs are judged together, so that they start their CUDA contexts in parallel."""
+
+    @functools.cache
+    def of(device, name):
+        case = CASES[name]
+        programs = [Program(source) for _, _, source in case.programs.values()]
+        found = judges(case.problem, device, **case.settings).judge(programs)
+        return dict(zip(case.programs, found, strict=True))
+
+    return of
+
+
+@pytest.mark.parametrize(("device", "name", "program"), list(variants()))
+def test_a_program_gets_its_status(verdicts, device, name, program):
+    status, words, _ = CASES[name].programs[program]
+    verdict = verdicts(device, name)[program]
     assert verdict.status == status, verdict.reason + verdict.log
     assert words in verdict.reason
     assert (verdict.speedup is not None) == (status == "correct")

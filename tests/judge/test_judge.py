@@ -65,10 +65,16 @@ def test_threads_share_a_judge_and_each_gets_its_own_verdicts(judges):
     assert found == [[program is HONEST for program in batch] for batch in batches]
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_constant_output_is_unverifiable(judges, device):
+    judge = judges(problem_source("return (x - x.mean(1, keepdim=True)).mean(1) + 1"), device)
+    (verdict,) = judge.judge([Program(program_source("return x.new_ones(12)"))])
+    assert (verdict.status, verdict.speedup) == ("unverifiable", None)
+
+
 @pytest.mark.parametrize(
     ("forward", "words"),
     [
-        pytest.param("return (x - x.mean(1, keepdim=True)).mean(1) + 1", "No probe has power", id="constant"),
         pytest.param("return x * 0", "No probe has power", id="zeros"),
         pytest.param("return F.dropout(x, training=True)", "random", id="dropout"),
         pytest.param("return x + 1e-3 * torch.randn_like(x)", "random", id="slight-noise"),

@@ -1,0 +1,54 @@
+"""A real Run of format 1: the rules, then three model-written replies through `--llm files`."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import burnish
+from burnish.api.optimize import resume
+from burnish.runs.run import Run, read_result
+
+STORED = Path(__file__).parents[1] / "runs" / "stored" / "format-1-real"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "copy")
+
+
+def test_it_opens_whole(folder):
+    result = read_result(folder)
+    assert (result.status, result.origin, result.queries, result.seed) == ("improved", "agent", 3, 3)
+    with Run.open(folder) as run:
+        roles = [query.role for query in run.journal.queries()]
+        assert roles == ["brainstormer", "optimizer", "fixer"]
+        assert all(call.reply.text for call in run.journal.calls())
+        judged = run.journal.all_judged()
+    outcomes = {(item.program.origin, item.verdict.status) for item in judged}
+    assert outcomes == {("rules", "correct"), ("agent", "wrong"), ("agent", "correct")}
+    assert result.verdict in [item.verdict for item in judged]
+
+
+@torch.no_grad()
+def test_it_loads(folder):
+    names = {}
+    with Run.open(folder) as run:
+        exec(run.journal.problem.source, names)
+    reference, (x,) = names["Model"](*names["get_init_inputs"]()).eval(), names["get_inputs"]()
+    reference.norm.weight.mul_(2)
+    torch.testing.assert_close(burnish.load(folder, reference.state_dict())(x), reference(x))
+
+
+def test_it_resumes_with_a_larger_budget_and_asks_only_what_is_new(cpu, folder):
+    assert resume(folder, {"budget": {"max_queries": 4}}, machine=cpu).status == "waiting"
+    (prompt,) = (folder / "exchange").iterdir()
+    assert prompt.name == "pikeb-r02-c01.prompt.md"
+    reply = "```python\nclass ModelNew(Model):\n    def forward(self, x):\n        return x\n```\n"
+    prompt.with_name("pikeb-r02-c01.reply.md").write_text(reply)
+    result = resume(folder, {}, machine=cpu)
+    assert (result.status, result.origin, result.queries) == ("improved", "agent", 4)
+    with Run.open(folder) as run:
+        (new,) = [item for item in run.journal.all_judged() if item.program.query == "pikeb-r02-c01"]
+    assert new.verdict.status == "wrong"
