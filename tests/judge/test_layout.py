@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 
 import pytest
 import torch
@@ -52,3 +54,15 @@ def test_nan_is_identical_to_nan_only():
     x = torch.tensor([1.0, torch.nan])
     assert layout.identical(x, x.clone())
     assert not layout.identical(x, x.flip(0)) and not layout.identical(x, x[None])
+
+
+def test_describing_keeps_no_tensor_alive_until_a_collection():
+    gc.disable()
+    try:
+        tensor = torch.zeros(3)
+        alive = weakref.ref(tensor)
+        layout.describe([tensor])
+        del tensor
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -60,6 +60,17 @@ def test_a_step_that_does_not_win_is_dropped_and_the_rest_are_tried_without_it(g
     assert Rig(a=gain, b=1.5, inductor=1.0).climb() == "b"
 
 
+def test_a_step_that_pays_only_with_a_later_one_is_kept():
+    rig = Rig(idle=1.0, a=lambda steps: 2.0 if "b" in steps else 1.0, b=1.5, inductor=1.0)
+    assert rig.climb() == "a+b"
+
+
+def test_steps_that_change_nothing_cost_no_second_race():
+    rig = Rig(a=1.5, b=1.0, c=1.0, inductor=1.0)
+    assert rig.climb() == "a"
+    assert len(rig.races) == 2
+
+
 def test_a_slower_step_gets_a_second_chance_under_inductor_and_a_wrong_one_does_not():
     rig = Rig(a=1.5, cast=lambda steps: 2.0 if "inductor" in steps else 0.9, bad=None, inductor=1.0)
     assert rig.climb() == "a+cast+inductor"

@@ -107,7 +107,7 @@ class Judged:
         """Whether it is measurably faster than a rival judged beside it, or than eager if there is none."""
         if self.verdict.speedup is None:
             return False
-        if rival is None:
+        if rival is None or not rival.verdict.correct:
             gain = self.verdict.speedup["eager"]
         else:
             gain = Ratio.of(rival.verdict.rounds_ms, self.verdict.rounds_ms)

@@ -53,6 +53,7 @@ class Entrant:
         self._last_probe = 0
         self._timing = False
         self._aborted = False
+        self._qualified = False
         trusted = program.origin == "baseline"
         chosen = None if trusted else exam.settings.program_timeout
         self._timeout = chosen or (_COMPILER_TIMEOUT_S if trusted or program.needs_compiler else _TIMEOUT_S)
@@ -87,11 +88,11 @@ class Entrant:
                     "No probe has power under the given weights, and the Program cannot load others. "
                     "Keep the names of the reference's parameters."
                 )
-            self._keep_calling()
             with self._exam.mailbox:
                 (shape,) = self._exam.ask("stage", weights=self._weights, probes=[0])
                 self.peak_bytes = self._call("peak_bytes", weights=self._weights, shape=shape)
             self._call("rest")
+            self._qualified = True
 
     def timed_burst(self, count: int) -> float | None:
         """The median time in ms of `count` calls, or None once it has failed. Needs the machine paused."""
@@ -101,6 +102,16 @@ class Entrant:
                 # The first call after a pause finds the host's caches cold, so it is only checked.
                 return 1e3 * statistics.median(self._burst(self._pick(count + 1))[1:])
         return None
+
+    def keep_calling(self) -> None:
+        """Tops up the checked outputs, to catch a Program that is right only at first, or only sometimes."""
+        if self.failure is None and self._worker is not None and self._checked < _LEAST_OUTPUTS:
+            deadline = self._worker.busy_s + _PATIENCE_S
+            with self._recording_failure():
+                while self._checked < _LEAST_OUTPUTS and self._worker.busy_s < deadline:
+                    with self._exam.mailbox:
+                        self._burst(self._pick(self._exam.paper.mailbox["slots"]))
+                self._call("rest")
 
     def rest(self) -> None:
         self._timing = False
@@ -158,16 +169,6 @@ class Entrant:
                 self.call_s = min(self._burst(probes if len(probes) > 1 else [*probes, order[0]]))
         self._last_probe = 0
 
-    def _keep_calling(self) -> None:
-        """Catches a Program that is right only at first, or only sometimes."""
-        assert self._worker is not None
-        deadline = self._worker.busy_s + _PATIENCE_S
-        while self.program.origin != "baseline" and self._checked < _LEAST_OUTPUTS:
-            if self._worker.busy_s > deadline:
-                break
-            with self._exam.mailbox:
-                self._burst(self._pick(self._exam.paper.mailbox["slots"]))
-
     def _pick(self, count: int) -> list[int]:
         """Random probes, each differing from the one before it."""
         total, picked = self._exam.paper.probes[self._weights], []
@@ -224,10 +225,8 @@ class Entrant:
 
     def _call(self, method: str, **arguments: Any) -> Any:
         assert self._worker is not None
-        # A hang while timing stalls the whole machine, so it gets little patience.
-        left = 20 + 100 * self.call_s if self._timing else self._timeout - self._worker.busy_s
-        if method == "rest":
-            left = _TIMEOUT_S
+        # Once it is built, a hang gets little patience: while timing, it stalls the whole machine.
+        left = 20 + 100 * self.call_s if self._qualified else self._timeout - self._worker.busy_s
         try:
             return self._worker.call(method, timeout=left, idle_timeout=self._idle_timeout, **arguments)
         except ProblemError as error:  # The examiner ran the same code, so the Program has broken it.

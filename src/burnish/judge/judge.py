@@ -103,6 +103,10 @@ class Judge:
             field = dict.fromkeys([*entrants, *(member for found in members.values() for member in found)])
             starters = [entrant for entrant in field if entrant.failure is None]
             times = race(self._exam, starters, _FINAL_ROUNDS if final else _SEARCH_ROUNDS)
+            # The rules' Programs are our own, and the one that wins is judged again.
+            for entrant in entrants:
+                if final or entrant.program.origin != "rules":
+                    entrant.keep_calling()
             if any(entrant.out_of_memory for entrant in starters):
                 self._exam.blame_the_crowd()
             if failure := members["eager"][0].failure:
@@ -110,8 +114,8 @@ class Judge:
                     f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}"
                 )
         verdicts = [entrant.failure or _verdict(entrant, times, members) for entrant in entrants]
-        for entrant, verdict in zip(entrants, verdicts, strict=True):
-            self._keep_if_leading(entrant, None if final else verdict.time_ms)
+        times_ms = [None if final else verdict.time_ms for verdict in verdicts]
+        list(self._threads.map(self._keep_if_leading, entrants, times_ms))
         return verdicts
 
     def _qualify(self, program: Program, needed: bool = True) -> Entrant:

@@ -16,34 +16,40 @@ def describe(value: Any, *, result: bool = False) -> tuple[Layout, list[torch.Te
     In a `result`, a Python float counts as a tensor, so that the contract applies to it.
     """
     tensors: list[torch.Tensor] = []
+    return _walk(value, tensors, result), tensors
 
-    def walk(item: Any) -> Layout:
-        # Exact types: a subclass could put off its work until it is read, after the clock has stopped.
-        if type(item) in (torch.Tensor, torch.nn.Parameter) and item.layout == torch.strided:
-            tensors.append(item)
-            dense = item if item.is_contiguous() else torch.empty_like(item, device="meta")
-            return {
-                "kind": "tensor",
-                "dtype": str(item.dtype).removeprefix("torch."),
-                "shape": list(item.shape),
-                "stride": list(dense.stride()),
-                "device": item.device.type,
-            }
-        # For the same reason, a container is read through its built-in base.
-        if isinstance(item, list):
-            return {"kind": "list", "items": [walk(x) for x in list.__iter__(item)]}
-        if isinstance(item, tuple):
-            return {"kind": "tuple", "items": [walk(x) for x in tuple.__iter__(item)]}
-        if isinstance(item, dict) and all(isinstance(key, str) for key in dict.keys(item)):
-            keys = sorted(dict.keys(item))
-            return {"kind": "dict", "keys": keys, "items": [walk(dict.__getitem__(item, k)) for k in keys]}
-        if result and type(item) is float:
-            return {**walk(torch.tensor(item, dtype=torch.float64, device="cpu")), "device": "python"}
-        if item is None or isinstance(item, bool | int | float | str):
-            return {"kind": "value", "value": item}
-        return {"kind": "unsupported", "type": type(item).__name__}
 
-    return walk(value), tensors
+def _walk(item: Any, tensors: list[torch.Tensor], result: bool) -> Layout:
+    """Not a closure: one that calls itself is a cycle, which keeps gigabytes of tensors alive."""
+    # Exact types: a subclass could put off its work until it is read, after the clock has stopped.
+    if type(item) in (torch.Tensor, torch.nn.Parameter) and item.layout == torch.strided:
+        tensors.append(item)
+        dense = item if item.is_contiguous() else torch.empty_like(item, device="meta")
+        return {
+            "kind": "tensor",
+            "dtype": str(item.dtype).removeprefix("torch."),
+            "shape": list(item.shape),
+            "stride": list(dense.stride()),
+            "device": item.device.type,
+        }
+    # For the same reason, a container is read through its built-in base.
+    if isinstance(item, list):
+        return {"kind": "list", "items": [_walk(x, tensors, result) for x in list.__iter__(item)]}
+    if isinstance(item, tuple):
+        return {"kind": "tuple", "items": [_walk(x, tensors, result) for x in tuple.__iter__(item)]}
+    if isinstance(item, dict) and all(isinstance(key, str) for key in dict.keys(item)):
+        keys = sorted(dict.keys(item))
+        return {
+            "kind": "dict",
+            "keys": keys,
+            "items": [_walk(dict.__getitem__(item, k), tensors, result) for k in keys],
+        }
+    if result and type(item) is float:
+        number = torch.tensor(item, dtype=torch.float64, device="cpu")
+        return {**_walk(number, tensors, result), "device": "python"}
+    if item is None or isinstance(item, bool | int | float | str):
+        return {"kind": "value", "value": item}
+    return {"kind": "unsupported", "type": type(item).__name__}
 
 
 def leaves(layout: Layout, name: str = "") -> Iterator[tuple[str, Layout]]:

@@ -4,7 +4,7 @@ import itertools
 
 from burnish.core.protocols import Lab, Workshop
 from burnish.core.steps import FUSE_CONVOLUTIONS, INDUCTOR
-from burnish.core.verdict import Judged
+from burnish.core.verdict import NOISE, Judged
 
 Plan = tuple[str, ...]
 
@@ -30,15 +30,42 @@ class Ladder:
         return self._best.program.steps if self._best else ()
 
     async def _climb(self, lab: Lab, untried: Plan) -> None:
-        """Judges all further rungs at once, as if each will hold, and starts again above one that fails."""
+        """Judges all further rungs at once, as if each will hold, and starts again above one that harms."""
         while untried:
             plans = list(itertools.accumulate(((step,) for step in untried), initial=self._kept))[1:]
-            for rung in await self._judge(lab, plans, f"rules: {', '.join(untried)}"):
-                step, untried = untried[0], untried[1:]
-                if not rung.beats(self._best):
-                    self._passed_over += [step] * rung.verdict.correct
+            rungs = await self._judge(lab, plans, f"rules: {', '.join(untried)}")
+            foot, reached = self._best, 0
+            for height, rung in enumerate(rungs, 1):
+                if rung.beats(self._best):
+                    self._best, reached = rung, height
+            climbed = zip(untried[:reached], [foot, *rungs], rungs, strict=False)
+            unproven = [step for step, below, rung in climbed if not rung.beats(below)]
+            for step, rung in zip(untried[reached:], rungs[reached:], strict=True):
+                reached += 1
+                self._passed_over += [step] * rung.verdict.correct
+                if self._is_harmful(rung):
                     break
+            untried = untried[reached:]
+            if unproven:
+                await self._prune(lab, unproven)
+
+    def _is_harmful(self, rung: Judged) -> bool:
+        """Whether the rungs above it could not show what their own steps gain."""
+        if not rung.verdict.correct:
+            return True
+        return self._best.beats(rung) if self._best else rung.speed < 1 / NOISE
+
+    async def _prune(self, lab: Lab, unproven: list[str]) -> None:
+        """A step that gained nothing on its own rung stays only if the whole is slower without it."""
+        kept = self._kept
+        omissions = dict.fromkeys([tuple(unproven), *((step,) for step in unproven)])
+        plans = [tuple(step for step in kept if step not in omitted) for omitted in omissions]
+        rungs = await self._judge(lab, plans, f"rules: without {', '.join(unproven)}", within=kept)
+        for omitted, rung in zip(omissions, rungs, strict=True):
+            if rung.beats(None) and not (self._best and self._best.beats(rung)):
                 self._best = rung
+                self._passed_over += omitted
+                return
 
     async def _compile(self, lab: Lab) -> None:
         """A step that lost by adding a cast or a transpose gets a second chance: Inductor fuses those."""
@@ -50,11 +77,12 @@ class Ladder:
             if rung.beats(self._best):
                 self._best = rung
 
-    async def _judge(self, lab: Lab, plans: list[Plan], stage: str) -> list[Judged]:
+    async def _judge(self, lab: Lab, plans: list[Plan], stage: str, within: Plan = ()) -> list[Judged]:
         """The best so far runs again beside the new rungs, since only times of one race compare."""
         lab.announce(stage)
         programs = [await self._workshop.emit(plan) for plan in plans]
         key = "rules/" + ",".join("+".join(plan) for plan in plans)
+        key += f" within {'+'.join(within)}" if within else ""
         if self._best is None:
             return await lab.judge(key, programs)
         again, *rungs = await lab.judge(key, [self._best.program, *programs])

@@ -20,6 +20,7 @@ from burnish.workers.launcher import Launcher, worker_environment
 from burnish.workers.worker import Worker, WorkerFailure
 
 _POLL_S = 0.1
+_END_WAIT_S = 5
 _HOST_BYTES_PER_PROBLEM = 11 * 2**30
 
 
@@ -33,6 +34,8 @@ class Machine:
         self.crews: set[Crew] = set()
         self.quiet = threading.RLock()
         """Held while Programs are timed, and to start or end a worker."""
+        self.dying: set[Worker] = set()
+        """Killed, but perhaps still tearing down a CUDA context, which stalls the device."""
         self.ledger = threading.Lock()
         self._device = device
         self._launcher: Launcher | None = None
@@ -72,7 +75,10 @@ class Machine:
 
     def interrupt(self) -> None:
         self.interrupted.set()
-        for crew in list(self.crews):
+        crews = list(self.crews)
+        for crew in crews:
+            crew.cancelled.set()  # First all of them, so that whichever is timing lets go.
+        for crew in crews:
             crew.cancel()
 
     def launch(self, target: str, cancelled: threading.Event) -> Worker:
@@ -95,6 +101,9 @@ class Machine:
             "TORCHINDUCTOR_WORKER_START": "fork",
             # OpenMP's default spin outlasts a time slice, so on shared cores every op takes milliseconds.
             "GOMP_SPINCOUNT": "10000",
+            # Whether malloc hands large temporaries back, to fault them in again, would otherwise be luck.
+            "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+            "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
         }
         return Launcher(self._scratch, worker_environment(defaults))
 
@@ -144,8 +153,7 @@ class Crew:
 
     def cancel(self) -> None:
         self.cancelled.set()
-        for worker in list(self.workers):
-            worker.signal(signal.SIGKILL)
+        self._kill_between_timings(list(self.workers))
 
     def spawn(self, target: str) -> Worker:
         """`target` is `module:Class`; the worker serves that class's methods."""
@@ -155,10 +163,11 @@ class Crew:
         return worker
 
     def dismiss(self, worker: Worker) -> None:
-        # Tearing down a CUDA context stalls the device, so it waits for any timing to end.
-        with contextlib.nullcontext() if self.cancelled.is_set() else self.machine.quiet:
-            self.workers.discard(worker)
-            worker.kill()
+        self._kill_between_timings([worker])
+        _await_end([worker])  # Here, since the fork server can wait for only one at a time.
+        self.workers.discard(worker)
+        worker.kill()
+        self.machine.dying.discard(worker)
         shutil.rmtree(worker.folder, ignore_errors=True)
 
     def claim(self, size: int) -> None:
@@ -183,6 +192,7 @@ class Crew:
     def exclusive(self) -> Iterator[None]:
         """Pauses every worker of the machine. The caller wakes the one that it wants to hear from."""
         with self._holding(self.machine.quiet):
+            _await_end(list(self.machine.dying))
             workers = [worker for crew in list(self.machine.crews) for worker in list(crew.workers)]
             try:
                 for worker in workers:
@@ -191,6 +201,15 @@ class Crew:
             finally:
                 for worker in workers:
                     worker.wake()
+
+    def _kill_between_timings(self, workers: list[Worker]) -> None:
+        if living := [worker for worker in workers if worker not in self.machine.dying]:
+            quiet = self.machine.quiet.acquire(timeout=_END_WAIT_S if self.cancelled.is_set() else -1)
+            for worker in living:
+                worker.signal(signal.SIGKILL)
+            self.machine.dying.update(living)
+            if quiet:
+                self.machine.quiet.release()
 
     @contextlib.contextmanager
     def _holding(self, lock: "threading.Semaphore | threading.RLock") -> Iterator[None]:
@@ -206,3 +225,9 @@ class Crew:
     def _raise_if_cancelled(self) -> None:
         if self.cancelled.is_set():
             raise Stopped("The work was cancelled.")
+
+
+def _await_end(workers: list[Worker]) -> None:
+    deadline = time.monotonic() + _END_WAIT_S
+    while not all(worker.ended for worker in workers) and time.monotonic() < deadline:
+        time.sleep(0.01)

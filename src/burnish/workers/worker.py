@@ -16,6 +16,7 @@ from burnish.workers import child, wire
 from burnish.workers.launcher import Launcher
 
 _POLL_S = 0.25
+_IDLE_LOOKS = 8
 _LOG_TAIL = 6000
 _LOG_LIMIT = 256 * 2**20
 
@@ -84,6 +85,14 @@ class Worker:
                 self._link.close()
             return self._exit_code
 
+    @property
+    def ended(self) -> bool:
+        """Whether the process is gone, and with it its share of the device."""
+        try:
+            return self._process.status() == psutil.STATUS_ZOMBIE and self._process.num_threads() <= 1
+        except psutil.Error:
+            return True
+
     def log_tail(self) -> str:
         try:
             with (self.folder / child.LOG).open("rb") as log:
@@ -93,7 +102,7 @@ class Worker:
             return ""
 
     def _wait(self, timeout: float, idle_timeout: float | None) -> None:
-        began = active = self.busy_s
+        began = active = looked = self.busy_s
         cpu_s = 0.0
         with selectors.PollSelector() as selector:
             selector.register(self._link, selectors.EVENT_READ)
@@ -106,12 +115,17 @@ class Worker:
                 if ready:
                     return
                 self._raise_if_cancelled()
-                if idle_timeout is not None and abs((used := self._cpu_s()) - cpu_s) > 0.5:
-                    cpu_s, active = used, self.busy_s
+                if self._paused:
+                    continue
                 if self.busy_s - began > timeout:
                     self._end("timeout", "it passed its deadline")
-                if idle_timeout is not None and self.busy_s - active > idle_timeout:
-                    self._end("timeout", f"it did no work for {idle_timeout:g} s")
+                # Finding its children reads every process of the machine, so it is done seldom.
+                if idle_timeout is not None and self.busy_s - looked > idle_timeout / _IDLE_LOOKS:
+                    looked = self.busy_s
+                    if abs((used := self._cpu_s()) - cpu_s) > 0.5:
+                        cpu_s, active = used, looked
+                    if looked - active > idle_timeout:
+                        self._end("timeout", f"it did no work for {idle_timeout:g} s")
                 self._check_limits()
 
     def _check_limits(self) -> None:
