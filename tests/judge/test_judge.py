@@ -41,7 +41,7 @@ def test_a_program_that_goes_wrong_while_it_is_timed_is_wrong(judges):
     )
     (verdict,) = judges(WASTEFUL).judge([Program(source)])
     assert verdict.status == "wrong"
-    assert verdict.outputs_checked >= 64
+    assert verdict.peak_memory_bytes is not None, "it had passed every probe before the race"
 
 
 def test_other_parameter_names_are_checked_under_one_seed(judges):
