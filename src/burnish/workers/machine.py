@@ -31,7 +31,8 @@ class Machine:
         self.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.interrupted = threading.Event()
         self.builds = threading.Semaphore(self.cores)
-        self.crews: set[Crew] = set()
+        self.crews: list[Crew] = []
+        """Oldest first."""
         self.quiet = threading.RLock()
         """Held while Programs are timed, and to start or end a worker."""
         self.dying: set[Worker] = set()
@@ -132,10 +133,12 @@ class Crew:
         self.machine = machine
         self.cancelled = threading.Event()
         self.claimed_bytes = 0
+        self.wanted_bytes: int | None = None
+        """The claim that it is waiting for."""
         self.workers: set[Worker] = set()
 
     def __enter__(self) -> Self:
-        self.machine.crews.add(self)
+        self.machine.crews.append(self)
         if self.machine.interrupted.is_set():
             self.cancel()
         return self
@@ -144,7 +147,7 @@ class Crew:
         self.cancel()
         for worker in list(self.workers):
             self.dismiss(worker)
-        self.machine.crews.discard(self)
+        self.machine.crews.remove(self)
 
     @property
     def alone(self) -> bool:
@@ -173,16 +176,23 @@ class Crew:
     def claim(self, size: int) -> None:
         """Waits until `size` bytes of the device are unclaimed. More than it has means all of it."""
         size = min(size, self.machine.memory_bytes)
-        while size > self.claimed_bytes:
-            with self.machine.ledger:
-                others = sum(crew.claimed_bytes for crew in list(self.machine.crews) if crew is not self)
-                if others + size <= self.machine.memory_bytes:
-                    self.claimed_bytes = size
-                    return
-                # Two crews that each kept a share while waiting for more would wait for ever.
-                self.claimed_bytes = 0
-            self._raise_if_cancelled()
-            time.sleep(_POLL_S)
+        try:
+            while size > self.claimed_bytes and not self._take(size):
+                self._raise_if_cancelled()
+                time.sleep(_POLL_S)
+        finally:
+            self.wanted_bytes = None
+
+    def _take(self, size: int) -> bool:
+        """Room goes to the oldest crew that fits in it, or small claims would starve a large one."""
+        with self.machine.ledger:
+            crews = list(self.machine.crews)
+            free = self.machine.memory_bytes - sum(crew.claimed_bytes for crew in crews if crew is not self)
+            older = [crew.wanted_bytes for crew in crews[: crews.index(self)]]
+            granted = size <= free and not any(wanted and wanted <= free for wanted in older)
+            # Two crews that each kept a share while waiting for more would wait for ever.
+            self.claimed_bytes, self.wanted_bytes = (size, None) if granted else (0, size)
+            return granted
 
     def building(self) -> contextlib.AbstractContextManager[None]:
         """Takes one core."""
