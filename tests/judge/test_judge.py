@@ -124,3 +124,12 @@ def test_compile_and_tuned_are_measured_beside_the_program(judges, device):
     assert {"eager", "torch.compile"} < tuned.members.keys()
     assert all(outcome.endswith(" ms") for outcome in tuned.members.values()), tuned.members
     assert tuned.time_ms <= min(verdict.baselines[name].time_ms for name in ("eager", "compile"))
+
+
+def test_tuned_does_not_lose_16_bits_to_a_rounded_batch_norm(judges):
+    init = "self.norm = nn.BatchNorm1d(24)\nself.norm.running_mean.fill_(1024.25)"
+    forward = "return self.norm(x)"
+    source = problem_source(forward, init, "torch.randint(1020, 1028, (12, 24)).float()")
+    judge = judges(source, "cpu", ("tuned",), precision="fp16")
+    (verdict,) = judge.judge([Program(program_source(forward, init))], final=True)
+    assert verdict.baselines["tuned"].members["float16 frozen Inductor"].endswith(" ms")

@@ -17,7 +17,8 @@ from burnish.judge.exam import Exam
 from burnish.judge.timing import race
 from burnish.workers.machine import Crew
 
-_SEARCH_ROUNDS = 10
+_SEARCH_ROUNDS = 9
+"""The fewest whose interval survives one disturbed round."""
 _FINAL_ROUNDS = 24
 _MOST_SEATS = 8
 _CROWDED_RETRIES = 5
