@@ -91,6 +91,17 @@ def test_steps_after_inductor_build_on_whatever_won():
     assert Rig(a=1.5, inductor=None, cuda_graph=1.1).climb() == "a+cuda_graph"
 
 
+def test_inductor_is_kept_where_it_pays_only_inside_a_cuda_graph():
+    rig = Rig(a=1.5, inductor=lambda steps: 1.4 if "cuda_graph" in steps else 0.9, cuda_graph=0.9)
+    assert rig.climb() == "a+inductor+cuda_graph"
+
+
+def test_a_step_that_inductor_cannot_help_is_not_compiled():
+    rig = Rig(a=1.5, pool_first=1.0, inductor=1.2)
+    assert rig.climb() == "a+inductor"
+    assert list(rig.races.values())[-1] == ["a", "a+inductor"]
+
+
 def test_a_best_program_that_turns_out_wrong_is_given_up():
     rig = Rig(a=lambda _: 1.5 if len(rig.races) == 1 else None, inductor=1.0)
     assert rig.climb() is None

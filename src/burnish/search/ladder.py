@@ -3,7 +3,7 @@
 import itertools
 
 from burnish.core.protocols import Lab, Workshop
-from burnish.core.steps import FUSE_CONVOLUTIONS, INDUCTOR
+from burnish.core.steps import FUSE_CONVOLUTIONS, INDUCTOR, SETTLED_WITHOUT_INDUCTOR
 from burnish.core.verdict import NOISE, Judged
 
 Plan = tuple[str, ...]
@@ -21,8 +21,10 @@ class Ladder:
             return start
         compiler = steps.index(INDUCTOR)
         await self._climb(lab, steps[:compiler])
-        await self._compile(lab)
-        await self._climb(lab, steps[compiler + 1 :])
+        compiled = await self._compile(lab)
+        if last := steps[compiler + 1 :]:
+            # Inductor's cost per call can hide its gain until a CUDA graph takes that cost away.
+            await self._race(lab, [(*plan, *last) for plan in (self._kept, *compiled)], ", ".join(last))
         return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
 
     @property
@@ -67,15 +69,22 @@ class Ladder:
                 self._passed_over += omitted
                 return
 
-    async def _compile(self, lab: Lab) -> None:
+    async def _compile(self, lab: Lab) -> list[Plan]:
         """A step that lost by adding a cast or a transpose gets a second chance: Inductor fuses those."""
-        plans = dict.fromkeys(
+        again = [step for step in self._passed_over if step not in SETTLED_WITHOUT_INDUCTOR]
+        plans = [
             (*(step for step in steps if step != FUSE_CONVOLUTIONS), INDUCTOR)  # Inductor cannot trace those.
-            for steps in (self._kept, (*self._kept, *self._passed_over))
-        )
-        for rung in await self._judge(lab, list(plans), f"rules: {INDUCTOR}"):
+            for steps in (self._kept, (*self._kept, *again))
+        ]
+        return await self._race(lab, plans, INDUCTOR)
+
+    async def _race(self, lab: Lab, plans: list[Plan], stage: str) -> list[Plan]:
+        """Keeps the best of these alternatives, and returns those that are correct."""
+        rungs = await self._judge(lab, list(dict.fromkeys(plans)), f"rules: {stage}")
+        for rung in rungs:
             if rung.beats(self._best):
                 self._best = rung
+        return [rung.program.steps for rung in rungs if rung.verdict.correct]
 
     async def _judge(self, lab: Lab, plans: list[Plan], stage: str, within: Plan = ()) -> list[Judged]:
         """The best so far runs again beside the new rungs, since only times of one race compare."""
