@@ -118,6 +118,33 @@ def test_pooling_stays_where_the_convolution_has_another_reader():
     assert "pool_first" not in Bench(source).steps
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape", "merges"),
+    [
+        ("Conv2d(6, 9, 1, groups=3)", (2, 6, 5, 4), True),
+        ("Conv2d(6, 4, 1, stride=2, padding=1, groups=2, bias=False)", (6, 5, 4), True),
+        ("Conv1d(6, 6, 1, groups=2, padding='same')", (2, 6, 5), True),
+        ("Conv3d(4, 2, 1, groups=2)", (2, 4, 3, 3, 3), True),
+        ("Conv2d(6, 9, 3, groups=3)", (2, 6, 5, 4), False),
+        ("Conv2d(6, 6, 1, groups=6)", (2, 6, 5, 4), False),
+        ("Conv1d(4096, 4096, 1, groups=1024)", (1, 4096, 2), False),
+    ],
+)
+def test_a_grouped_pointwise_convolution_becomes_dense(layer, shape, merges):
+    bench = Bench(problem("self.conv(x)", f"self.conv = nn.{layer}", f"torch.randn{shape}"))
+    assert ("merge_groups" in bench.steps) == merges
+    source = bench.emit("merge_groups")
+    bench.check(source)
+    assert ("block_diagonal(" in source) == merges
+
+
+def test_inductor_chooses_no_layout_where_the_ladder_does():
+    bench = Bench(problem("self.conv(x)", "self.conv = nn.Conv2d(4, 6, 1, groups=2)", IMAGE))
+    assert '"layout_optimization": False' in bench.emit("merge_groups", "inductor")
+    assert "layout_optimization" not in bench.emit("merge_groups", "channels_last", "inductor")
+    bench.check(bench.emit("merge_groups", "inductor"))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_channels_last_keeps_values_and_the_results_layout(seed):
     pick, rank = random.Random(seed).choice, 2 + seed % 2
@@ -137,6 +164,19 @@ def test_channels_last_keeps_values_and_the_results_layout(seed):
 def test_channels_last_needs_a_batch_of_images(layer):
     bench = Bench(problem("self.conv(x)", f"self.conv = {layer}", "torch.randn(4, 4, 4)"))
     assert "channels_last" not in bench.steps
+
+
+@pytest.mark.parametrize("wrappers", [(), ("inductor",)])
+def test_a_norm_that_no_layer_absorbs_keeps_its_float32_constants(wrappers):
+    init = "self.norm, self.conv = nn.BatchNorm2d(4, affine=False, eps=1e-12), nn.Conv2d(4, 2, 1, bias=False)"
+    bench = Bench(problem("self.conv(self.norm(x))", init, "torch.full((2, 4, 3, 3), 1024.0)"), "fp16")
+    model, reference = bench.pair(bench.emit(*bench.rewrites, *wrappers))
+    reference.norm.running_mean.fill_(1024.25)  # In 16 bits this is 1024, and the result would be zero.
+    reference.norm.running_var.fill_(1)
+    model.load_state_dict(reference.state_dict())
+    with torch.no_grad():
+        assert_same(model(*bench.inputs()), reference(*bench.inputs()), 5e-3)
+    assert "channels_last" in bench.compute(*bench.rewrites).split("scale_and_shift")[0]
 
 
 @pytest.mark.parametrize(("precision", "dtype"), [("fp16", "float16"), ("bf16", "bfloat16")])

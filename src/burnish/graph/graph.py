@@ -17,7 +17,8 @@ class Graph:
     """A functional graph of ATen ops with static shapes.
 
     A node's `meta` holds `val`, its value as a fake tensor, and may hold `source`, the expression
-    that a placeholder stands for, and `constant`: it is computed when weights load, not in each call.
+    that a placeholder stands for, `constant`: it is computed when weights load, not in each call,
+    and `norm`: it is what remains of a folded norm.
     """
 
     fx: fx.Graph

@@ -31,9 +31,13 @@ class Shell:
     """The same with strides. The rules' Programs take any, but a hand-written kernel seldom does."""
     state: tuple[str, ...] = ()
 
-    def around_rules(self, compute: str | None, autocast: str | None, inductor: bool, graph: bool) -> str:
+    def around_rules(
+        self, compute: str | None, autocast: str | None, inductor: bool, graph: bool, keep_layout: bool
+    ) -> str:
         """With no `compute`, the wrappers go around the reference's own `forward`."""
-        fast = self._render(compute=compute, autocast=autocast, inductor=inductor, graph=graph)
+        fast = self._render(
+            compute=compute, autocast=autocast, inductor=inductor, graph=graph, keep_layout=keep_layout
+        )
         return self._join("", {"The fast path": avoid_clashes(fast, self._reference)})
 
     def around_candidate(self, source: str) -> str:

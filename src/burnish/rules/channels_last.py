@@ -4,10 +4,11 @@ import torch
 from torch import fx
 
 from burnish.graph.graph import Graph, aten, is_call, is_constant, operand, set_operand, value
+from burnish.rules.half_precision import scale_and_shift
 
 _CONVOLUTIONS = (aten.conv2d, aten.conv3d, aten.conv_transpose2d, aten.conv_transpose3d)
 _FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
-_LAYOUT_PRESERVING = (aten.batch_norm, aten.max_pool2d, aten.avg_pool2d, aten.group_norm)
+_LAYOUT_PRESERVING = (aten.batch_norm, aten.max_pool2d, aten.avg_pool2d, aten.group_norm, scale_and_shift)
 
 
 def channels_last(graph: Graph) -> bool:

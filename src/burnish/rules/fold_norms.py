@@ -44,7 +44,9 @@ def fold_norms(graph: Graph) -> bool:
             scale = graph.add(norm, norm_scale, gain, variance, eps)
             bias = graph.add(norm, norm_shift, shift, mean, scale, None)
             bias, scale = (graph.add(norm, per_channel, v, value(x).dim() - 2) for v in (bias, scale))
-            norm.replace_all_uses_with(graph.add(norm, aten.addcmul.default, bias, x, scale))
+            affine = graph.add(norm, aten.addcmul.default, bias, x, scale)
+            affine.meta["norm"] = True
+            norm.replace_all_uses_with(affine)
         graph.fx.erase_node(norm)
     return bool(norms)
 

@@ -23,6 +23,13 @@ _DELICATE = (
 )
 
 
+def scale_and_shift(shift: torch.Tensor, x: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    """A norm's float32 constants on 16-bit data. Rounded, they would bias a whole channel alike."""
+    if torch.compiler.is_compiling():
+        return torch.addcmul(shift, x, scale).to(x.dtype)
+    return torch.addcmul(shift, x, scale, out=torch.empty_like(x))
+
+
 def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
     products = [node for node in graph.calls(*_PRODUCTS) if not is_constant(node)]
     if not any(_has(node, torch.float32) for node in products):
@@ -47,6 +54,9 @@ def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
             cast(node, wide, dtype)
         elif is_call(node, aten.batch_norm):
             continue  # It takes float32 statistics with 16-bit data.
+        elif node.meta.get("norm"):
+            cast(node, list(filter(_is_activation_input, wide)), dtype)
+            node.target = scale_and_shift
         elif narrow or any(_is_activation_input(x) for x in wide):
             # An elementwise op promotes by itself, so the results of delicate ops can stay wide.
             promotes = torch.Tag.pointwise in getattr(node.target, "tags", ())

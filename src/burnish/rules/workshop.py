@@ -13,7 +13,7 @@ from burnish.core.steps import AUTOCAST, CUDA_GRAPH, FUSE_CONVOLUTIONS, INDUCTOR
 from burnish.graph import guards
 from burnish.graph.capture import capture
 from burnish.graph.emit import emit
-from burnish.graph.graph import Graph
+from burnish.graph.graph import Graph, aten
 from burnish.graph.shell import Shell
 from burnish.graph.spelling import NotCapturable
 from burnish.problems.reference import Reference
@@ -23,6 +23,7 @@ from burnish.rules.fold_norms import fold_norms
 from burnish.rules.fuse_attention import fuse_attention
 from burnish.rules.fuse_convolutions import fuse_convolutions
 from burnish.rules.half_precision import half_precision
+from burnish.rules.merge_groups import merge_groups
 from burnish.rules.pool_first import pool_first
 
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
@@ -39,6 +40,7 @@ def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
         "fold_norms": fold_norms,
         "pool_first": pool_first,
         "fuse_attention": fuse_attention,
+        "merge_groups": merge_groups,
         **({"half_precision": partial(half_precision, dtype=dtype)} if dtype else {}),
         "channels_last": channels_last,
         FUSE_CONVOLUTIONS: fuse_convolutions,
@@ -96,11 +98,14 @@ class Workshop:
     def emit(self, steps: list[str]) -> str:
         chosen = tuple(name for name in rewrites(self._precision) if name in steps)
         captured = (chosen or self._facts.state) and self._capture()
+        has_images = bool(captured and self._rewrite(())[0].calls(aten.conv2d))
         return self._shell.around_rules(
             compute=self._compute_what_fits(chosen) if captured else None,
             autocast=str(_DTYPES[self._precision]).removeprefix("torch.") if AUTOCAST in steps else None,
             inductor=INDUCTOR in steps,
             graph=CUDA_GRAPH in steps,
+            # Inductor would go channels-last by a guess of its own, where the ladder wants to measure it.
+            keep_layout=has_images and "channels_last" not in steps,
         )
 
     def ship(self, source: str) -> str:
