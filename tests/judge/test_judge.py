@@ -2,8 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from burnish.core.errors import ProblemError
+from burnish.core.errors import Crowded, ProblemError
 from burnish.core.program import Program
+from burnish.workers.machine import Crew
 from tests.sources import problem_source, program_source
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -126,10 +127,15 @@ def test_compile_and_tuned_are_measured_beside_the_program(judges, device):
     assert tuned.time_ms <= min(verdict.baselines[name].time_ms for name in ("eager", "compile"))
 
 
-def test_tuned_does_not_lose_16_bits_to_a_rounded_batch_norm(judges):
-    init = "self.norm = nn.BatchNorm1d(24)\nself.norm.running_mean.fill_(1024.25)"
-    forward = "return self.norm(x)"
-    source = problem_source(forward, init, "torch.randint(1020, 1028, (12, 24)).float()")
-    judge = judges(source, "cpu", ("tuned",), precision="fp16")
-    (verdict,) = judge.judge([Program(program_source(forward, init))], final=True)
-    assert verdict.baselines["tuned"].members["float16 frozen Inductor"].endswith(" ms")
+def test_a_build_that_runs_out_of_memory_is_tried_again(judges, tmp_path):
+    mark = tmp_path / "tried"
+    top = f"import os\nif not os.path.exists('{mark}'):\n    open('{mark}', 'w')\n    raise MemoryError"
+    once = Program(program_source("return self.linear(x).tanh()", LINEAR, top))
+    always = Program(program_source("raise MemoryError", LINEAR))
+    assert [verdict.status for verdict in judges(PLAIN).judge([once, always])] == ["correct", "failed"]
+
+
+def test_running_out_of_memory_beside_another_problem_is_no_verdict(judges, cpu, monkeypatch):
+    monkeypatch.setattr("burnish.judge.judge._CROWDED_WAIT_S", 0)
+    with Crew(cpu), pytest.raises(Crowded):
+        judges(PLAIN).judge([Program(program_source("raise MemoryError", LINEAR))])

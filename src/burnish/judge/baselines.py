@@ -1,5 +1,6 @@
 """The opponents: what stock PyTorch reaches, as Programs that are judged like any other."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -28,25 +29,36 @@ class Baselines:
             return [self._member("eager")]
         if name == "compile":
             return [self._member("torch.compile", compiler="default")]
-        frozen = self._frozen(_DTYPES[self._settings.precision], autotune=name == "autotune")
-        if self._settings.precision != "native" and not (self._on_gpu and _any_correct(frozen)):
-            frozen += self._frozen(None, autotune=name == "autotune")
+        dtype, autotune = _DTYPES[self._settings.precision], name == "autotune"
+        frozen = self._frozen(dtype, autotune)
+        if dtype and not _any_correct(frozen):
+            frozen += self._frozen(dtype, autotune, native_weights=True)
+        if dtype and not (self._on_gpu and _any_correct(frozen)):
+            frozen += self._frozen(None, autotune)
         members = self.members("eager") + frozen
         if self._on_gpu:
-            members.append(self._member("CUDA graph", graph=True))
+            members.append(self._graphed())
         if "compile" in self._settings.baselines or not _any_correct(frozen):
             members += self.members("compile")
         return members
 
-    def _frozen(self, dtype: str | None, autotune: bool) -> list[Entrant]:
-        label = f"{dtype or 'native'} frozen Inductor" + " max-autotune" * autotune
-        members = []
-        if self._on_gpu:
-            members.append(self._member(f"{label} in a CUDA graph", "frozen", dtype, autotune, graph=True))
-            failure = members[0].failure
-            if failure.status == "wrong" if failure else not self._facts.copies_cost:
-                return members
-        return [*members, self._member(label, "frozen", dtype, autotune)]
+    def _frozen(self, dtype: str | None, autotune: bool, native_weights: bool = False) -> list[Entrant]:
+        label = f"{dtype or 'native'}{' autocast' * native_weights} frozen Inductor"
+        label += " max-autotune" * autotune
+        member = functools.partial(
+            self._member, compiler="frozen", dtype=dtype, autotune=autotune, native_weights=native_weights
+        )
+        if not self._on_gpu:
+            return [member(label)]
+        graphed = member(f"{label} in a CUDA graph", graph=True)
+        if graphed.failure is None and not self._facts.copies_cost:
+            return [graphed]
+        if _is_wrong(graphed) and not _is_wrong(self._graphed()):
+            return [graphed]  # The graph is not to blame, so it would be as wrong without.
+        return [graphed, member(label)]
+
+    def _graphed(self) -> Entrant:
+        return self._member("CUDA graph", graph=True)
 
     def _member(
         self,
@@ -54,6 +66,7 @@ class Baselines:
         compiler: Literal["default", "frozen"] | None = None,
         dtype: str | None = None,
         autotune: bool = False,
+        native_weights: bool = False,
         graph: bool = False,
     ) -> Entrant:
         text = Path(__file__).with_name("baseline.py.jinja").read_text()
@@ -64,6 +77,7 @@ class Baselines:
             compiler=compiler,
             dtype=dtype,
             autotune=autotune,
+            native_weights=native_weights,
             graph=graph,
         )
         return self._enter(Program(source, "baseline", label))
@@ -71,3 +85,7 @@ class Baselines:
 
 def _any_correct(members: list[Entrant]) -> bool:
     return any(member.failure is None for member in members)
+
+
+def _is_wrong(member: Entrant) -> bool:
+    return member.failure is not None and member.failure.status == "wrong"

@@ -41,6 +41,9 @@ class Judge:
         self._members: dict[str, Future[list[Entrant]]] = {}
         self._entered: dict[str, Entrant] = {}
         self._entering: dict[str, threading.Lock] = {}
+        self._builds = 0
+        self._calm = threading.Condition()
+        """Held to count builds, and by a build that must run with no other beside it."""
         self._abandoned = threading.Event()
         self._searching: set[Entrant] = set()
         self._leader: tuple[float, Entrant] | None = None
@@ -125,7 +128,14 @@ class Judge:
             self._searching.add(entrant)
             if self._abandoned.is_set():
                 entrant.abort()
-        entrant.qualify()
+        with self._calm:
+            self._builds += 1
+        try:
+            entrant.qualify()
+        finally:
+            with self._calm:
+                self._builds -= 1
+                self._calm.notify_all()
         self._searching.discard(entrant)
         return entrant
 
@@ -133,8 +143,12 @@ class Judge:
         """Builds that run side by side can exhaust the device together, which is no fault of any one."""
         crew = self._exam.crew
         for attempt in range(_CROWDED_RETRIES):
-            if not entrant.out_of_memory or (attempt and crew.alone):
+            if not entrant.out_of_memory:
                 break
+            if crew.alone:
+                with self._calm:
+                    self._calm.wait_for(lambda: not self._builds)
+                    return self._qualify(entrant.program)
             crew.cancelled.wait(_CROWDED_WAIT_S * attempt)
             entrant = self._qualify(entrant.program)
         if entrant.out_of_memory:
@@ -174,18 +188,20 @@ def _verdict(
     entrant: Entrant, times: dict[Entrant, list[float]], members: dict[str, list[Entrant]]
 ) -> Verdict:
     median = {other: statistics.median(rounds) for other, rounds in times.items()}
-    speedup, baselines, absent = {}, {}, []
+    speedup, baselines, notes = {}, {}, []
     for name, tried in members.items():
         outcomes = {m.program.label: m.failure.reason if m.failure else f"{median[m]:.4g} ms" for m in tried}
         if best := min((m for m in tried if m.failure is None), key=median.__getitem__, default=None):
             speedup[name] = Ratio.of(times[best], times[entrant])
             baselines[name] = Baseline(best.program.label, median[best], best.peak_bytes, outcomes)
+            if name != "eager" and all(m.failure for m in tried if m.program.needs_compiler):
+                notes.append(f"No compiled member of {name} passed the probes, so it is a weak opponent.")
         else:
-            absent.append(f"The baseline {name} could not be measured. {' '.join(outcomes.values())}")
+            notes.append(f"The baseline {name} could not be measured. {' '.join(outcomes.values())}")
     return entrant.verdict(
         "correct",
         "The Program passed every probe.",
-        absent,
+        notes,
         time_ms=median[entrant],
         rounds_ms=tuple(times[entrant]),
         speedup=speedup,

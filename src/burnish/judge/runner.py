@@ -10,7 +10,8 @@ from torch import nn
 
 from burnish.core.plain import from_plain
 from burnish.core.problem import Problem
-from burnish.judge import footprint, layout
+from burnish.judge import layout
+from burnish.judge.footprint import Footprint
 from burnish.judge.mailbox import Mailbox
 from burnish.judge.switches import switches
 from burnish.judge.threads import spread_threads
@@ -43,7 +44,7 @@ class Runner:
     def build(self, weights: int, file: str) -> str | None:
         """Returns why the weights could not be loaded, if the names differ from the reference's."""
         self._buffers.clear()
-        self._before = footprint.resident_bytes(self._on_gpu)
+        self._footprint = Footprint(self._on_gpu)
         model = self._models[weights] = self._reference.construct(self._program.ModelNew)
         state = load_file(file)
         # A Program may keep derived buffers of its own, but it must take every weight of the reference.
@@ -95,9 +96,9 @@ class Runner:
         """Of the instance that was built last: its weights, inputs, outputs and working memory."""
         self._buffers.clear()
         arguments = layout.rebuild(shape, iter(self._copies(shape, 0)).__next__)
-        peak = footprint.peak_bytes(lambda: self._models[weights](*arguments), self._on_gpu)
+        peak = self._footprint.peak_bytes(lambda: self._models[weights](*arguments))
         self._synchronize()
-        return max(0, peak - self._before)
+        return peak
 
     def rest(self) -> None:
         """Hands cached device memory back for others to use."""
