@@ -123,15 +123,22 @@ def test_a_claim_waits_for_room(machine, crew):
 
 def test_room_goes_to_the_oldest_claim_that_fits(machine):
     whole = machine.memory_bytes
-    with ThreadPoolExecutor() as threads, Crew(machine) as large, Crew(machine) as small:
+    with Crew(machine) as older, Crew(machine) as younger:
         with Crew(machine) as holder:
-            holder.claim(whole - 1)
-            claims = [threads.submit(large.claim, whole), threads.submit(small.claim, 2)]
-            wait_until(lambda: large.wanted_bytes and small.wanted_bytes)
-            with Crew(machine) as slight:
-                slight.claim(1)  # Neither of them fits in what this takes.
-        claims[0].result(timeout=60)
-        assert (large.claimed_bytes, small.claimed_bytes) == (whole, 0)
+            holder.claim(1)
+            assert not older._take(whole)
+            assert younger._take(1)
+        younger.claimed_bytes = 0
+        assert not younger._take(1)
+        assert older._take(whole)
+
+
+def test_a_crews_clock_stands_while_it_waits_for_room(machine, crew):
+    with ThreadPoolExecutor() as threads, Crew(machine) as holder:
+        holder.claim(machine.memory_bytes)
+        threads.submit(crew.claim, 1)
+        wait_until(lambda: holder.clock() - crew.clock() > 0.5)
+        assert crew.claimed_bytes == 0
 
 
 def test_two_growing_claims_do_not_wait_on_each_other(machine):

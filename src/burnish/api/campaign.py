@@ -1,7 +1,6 @@
 """One sitting of a Run: the searches, the final judgement, and the files that say how it stands."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +22,7 @@ _SEARCH_SHARE = 0.75
 """Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S`."""
 _FINAL_RESERVE_S = 300
 _AGENT_FINALISTS = 2
+_FINAL_ATTEMPTS = 3
 _TICK_S = 0.1
 _UNCONFIRMED = "model.py is the best Program so far, not yet judged against every baseline."
 
@@ -32,8 +32,8 @@ class Campaign:
         self._run, self._crew, self._settings = run, crew, run.journal.settings
         self._asker = Asker(run, self._settings)
         self._lab = RunLab(run, crew, self._asker, progress)
-        self._lab.on_verdict = self._save_if_best
-        self._began = time.monotonic() - (run.journal.note("elapsed_s") or 0.0)
+        self._lab.on_verdicts = self._follow_the_best
+        self._began = crew.clock() - (run.journal.note("elapsed_s") or 0.0)
         self._reference = Program(
             f"{run.journal.problem.source.rstrip()}\n\n\nclass ModelNew(Model):\n    pass\n",
             "reference",
@@ -42,11 +42,10 @@ class Campaign:
         self._best: Judged | None = None
         """What `model.py` holds."""
         self._rules_choice: Judged | None = None
+        self._judged = run.journal.all_judged()
 
     def conduct(self) -> Result:
-        for earlier in self._run.journal.all_judged():
-            if self._is_better(earlier):
-                self._best = earlier
+        self._best = self._best_to_ship()
         self._save_unfinished()
         with self._lab:
             try:
@@ -119,35 +118,45 @@ class Campaign:
     async def _confirm(self) -> None:
         """Judges the leaders again in fresh processes. Their earlier times won a search, so they flatter."""
         self._lab.announce("final judgement")
-        winners = [item for item in self._run.journal.all_judged() if item.beats(None)]
-        winners.sort(key=lambda item: -item.speed)
-        rules = self._rules_choice or next((w for w in winners if w.program.origin == "rules"), None)
-        agents = {
-            w.program.id: w.program
-            for w in winners
-            if w.program.origin == "agent" and not self._lab.is_shipped(w.program)
-        }
-        finalists = [rules.program] if rules else []
-        finalists += [await self._lab.ship(program) for program in list(agents.values())[:_AGENT_FINALISTS]]
         best = None
-        for finalist in await self._judge_finally(finalists) if finalists else []:
-            if finalist.beats(best) and finalist.beats(None):
-                best = finalist
+        for _ in range(_FINAL_ATTEMPTS):
+            finalists = await self._finalists()
+            judged = await self._judge_finally(finalists) if finalists else []
+            for finalist in judged:
+                if finalist.beats(best) and finalist.beats(None):
+                    best = finalist
+            if best or all(finalist.verdict.correct for finalist in judged):
+                break
         self._best = best or (await self._judge_finally([self._reference]))[0]
+
+    async def _finalists(self) -> list[Program]:
+        winners = {item.program.id: item.program for item in self._winners()}
+        rules = [program for program in winners.values() if program.origin == "rules"]
+        if self._rules_choice and self._rules_choice.program.id in winners:
+            rules = [self._rules_choice.program]
+        agents = [p for p in winners.values() if p.origin == "agent" and not self._lab.is_shipped(p)]
+        return rules[:1] + [await self._lab.ship(program) for program in agents[:_AGENT_FINALISTS]]
 
     async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
         names = [*self._settings.judge.baselines, *(program.id for program in programs)]
         return await self._lab.judge("final/" + "+".join(names), programs, final=True)
 
-    def _is_better(self, item: Judged) -> bool:
-        """An agent's Program is not fit to ship until it has its guards."""
-        program = item.program
-        guarded = program.origin == "rules" or self._lab.is_shipped(program)
-        return guarded and item.beats(None) and (self._best is None or item.speed > self._best.speed)
+    def _winners(self) -> list[Judged]:
+        """Fastest first. One failure outweighs any number of correct Verdicts on the same Program."""
+        failed = [item.program for item in self._judged if not item.verdict.correct]
+        refuted = {p.id for p in failed} | {p.parent for p in failed if self._lab.is_shipped(p)}
+        winners = [item for item in self._judged if item.beats(None) and item.program.id not in refuted]
+        return sorted(winners, key=lambda item: -item.speed)
 
-    def _save_if_best(self, item: Judged) -> None:
-        if self._is_better(item):
-            self._best = item
+    def _best_to_ship(self) -> Judged | None:
+        """An agent's Program is not fit to ship until it has its guards."""
+        fit = (w for w in self._winners() if w.program.origin == "rules" or self._lab.is_shipped(w.program))
+        return next(fit, None)
+
+    def _follow_the_best(self, fresh: list[Judged]) -> None:
+        self._judged += fresh
+        if (best := self._best_to_ship()) is not self._best:
+            self._best = best
             self._save_unfinished()
 
     def _save_unfinished(self) -> None:
@@ -181,7 +190,7 @@ class Campaign:
 
     @property
     def _elapsed_s(self) -> float:
-        return time.monotonic() - self._began
+        return self._crew.clock() - self._began
 
 
 def _applied(program: Program) -> tuple[str, ...]:

@@ -32,7 +32,8 @@ class RunLab:
 
     def __init__(self, run: Run, crew: Crew, asker: Asker, progress: Callable[[Progress], None]) -> None:
         self.problem, self.settings = run.journal.problem, run.journal.settings
-        self.on_verdict: Callable[[Judged], None] = lambda _: None
+        self.on_verdicts: Callable[[list[Judged]], None] = lambda _: None
+        """Hears what the journal did not hold yet."""
         self._journal, self._crew, self._asker, self._progress = run.journal, crew, asker, progress
         self._threads = ThreadPoolExecutor(_THREADS, "burnish-lab")
         self._resources = contextlib.ExitStack()
@@ -40,6 +41,7 @@ class RunLab:
         self._judge: Judge | None = None
         self._workshop: Worker | None = None
         self._stage = ""
+        self._abandoned = False
         self._best_speedup: float | None = None
 
     def __enter__(self) -> Self:
@@ -75,14 +77,15 @@ class RunLab:
             verdicts = await self._in_thread(lambda: self._open_judge().judge(programs, final))
             judged = [Judged(program, _strict(v)) for program, v in zip(programs, verdicts, strict=True)]
             self._journal.record_judged(key, judged)
+            self.on_verdicts(judged)
         for item in judged:
             if item.beats(None):
                 self._best_speedup = max(item.speed, self._best_speedup or 0.0)
-                self.on_verdict(item)
         self.announce(self._stage)
         return judged
 
     def abandon_search(self) -> None:
+        self._abandoned = True  # For a Judge that another thread is still opening.
         if self._judge is not None:
             self._judge.abandon_search()
 
@@ -139,6 +142,8 @@ class RunLab:
                 self._judge = self._resources.enter_context(
                     Judge(self._crew, self.problem, self.settings.judge)
                 )
+                if self._abandoned:
+                    self._judge.abandon_search()
                 if not self._judge.facts.unverifiable:
                     self._judge.start_baselines()
             return self._judge

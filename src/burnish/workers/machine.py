@@ -136,6 +136,7 @@ class Crew:
         self.wanted_bytes: int | None = None
         """The claim that it is waiting for."""
         self.workers: set[Worker] = set()
+        self._queued_s = 0.0
 
     def __enter__(self) -> Self:
         self.machine.crews.append(self)
@@ -153,6 +154,10 @@ class Crew:
     def alone(self) -> bool:
         """Whether the device's memory is this crew's only, in fact or by its claim."""
         return len(self.machine.crews) == 1 or self.claimed_bytes >= self.machine.memory_bytes
+
+    def clock(self) -> float:
+        """Seconds that stand still while it waits for device memory, which is not its own time spent."""
+        return time.monotonic() - self._queued_s
 
     def cancel(self) -> None:
         self.cancelled.set()
@@ -179,12 +184,13 @@ class Crew:
         try:
             while size > self.claimed_bytes and not self._take(size):
                 self._raise_if_cancelled()
+                self._queued_s += _POLL_S
                 time.sleep(_POLL_S)
         finally:
             self.wanted_bytes = None
 
     def _take(self, size: int) -> bool:
-        """Room goes to the oldest crew that fits in it, or small claims would starve a large one."""
+        """Room goes to the oldest crew that fits in it. Younger ones may use what is too little for it."""
         with self.machine.ledger:
             crews = list(self.machine.crews)
             free = self.machine.memory_bytes - sum(crew.claimed_bytes for crew in crews if crew is not self)

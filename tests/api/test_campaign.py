@@ -1,0 +1,73 @@
+"""What a Run ships when the Verdicts on one Program disagree. The judge and the rules are scripted."""
+
+import types
+
+import pytest
+
+from burnish.api.campaign import Campaign
+from burnish.api.lab import RunLab
+from burnish.core.errors import Stopped
+from burnish.core.plain import to_plain
+from burnish.core.problem import Environment, Facts, Problem
+from burnish.core.settings import Settings
+from burnish.core.verdict import Ratio, Verdict
+from burnish.runs.run import Run
+from burnish.workers.machine import Crew, Machine
+
+SPEEDS = {"reference": 1.0, "a": 2.0, "a+b": 3.0}
+
+
+@pytest.fixture
+def conduct(tmp_path, monkeypatch):
+    """Takes `fails(label, race, final)`, and gives the Result with the text of `model.py`."""
+
+    def workshop(_, method, steps=()):
+        return {"steps": ["a", "b", "inductor"], "notes": []} if method == "steps" else f"# {'+'.join(steps)}"
+
+    def sitting(fails):
+        races = []
+
+        def verdict(label, final):
+            if fails(label, len(races), final):
+                return Verdict("wrong", "It is wrong.")
+            speed = SPEEDS.get(label, 0.9)
+            return Verdict("correct", "", rounds_ms=(1 / speed,) * 9, speedup={"eager": Ratio(*[speed] * 3)})
+
+        def judge(programs, final):
+            races.append(programs)
+            return [verdict(program.label, final) for program in programs]
+
+        monkeypatch.setattr(RunLab, "_open_judge", lambda _: types.SimpleNamespace(judge=judge))
+        with Crew(Machine("cpu")) as crew:
+            return Campaign(run, crew, lambda _: None).conduct(), (tmp_path / "run/model.py").read_text()
+
+    monkeypatch.setattr(RunLab, "_call_workshop", workshop)
+    with Run.create(tmp_path / "run", Problem("case", "class Model: pass"), Settings()) as run:
+        run.journal.set_note("facts", to_plain(Facts(Environment("cpu", "A CPU", "2"), (), ())))
+        yield sitting
+
+
+def test_a_program_that_was_wrong_once_is_not_shipped(conduct):
+    result, model = conduct(lambda label, race, final: label == "a+b" and race == 2)
+    assert (result.status, model) == ("improved", "# a")
+
+
+def test_the_next_fastest_takes_the_place_of_a_finalist_that_fails(conduct):
+    result, model = conduct(lambda label, race, final: label == "a+b" and final)
+    assert (result.status, model, result.speedup["eager"].ratio) == ("improved", "# a", 2.0)
+
+
+def test_a_stop_after_a_failure_leaves_no_refuted_program_behind(conduct):
+    def fails(label, race, final):
+        if final and label != "a+b":
+            raise Stopped("Ctrl-C.")
+        return final
+
+    for _ in range(2):
+        result, model = conduct(fails)
+        assert (result.status, model) == ("stopped", "# a")
+
+
+def test_the_reference_is_shipped_when_every_finalist_fails(conduct):
+    result, model = conduct(lambda label, race, final: final and label != "reference")
+    assert result.status == "unchanged" and "class ModelNew(Model)" in model
