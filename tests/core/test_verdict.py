@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from burnish.core.verdict import OutputError, Ratio
+from burnish.core.program import Program
+from burnish.core.verdict import Baseline, Judged, OutputError, Ratio, Verdict
 
 
 def test_drift_that_both_share_cancels():
@@ -43,3 +44,13 @@ def test_a_win_clears_both_the_interval_and_the_noise_between_processes(ratio, w
 @pytest.mark.parametrize(("error", "limit", "share"), [(1, 4, 0.25), (0, 0, 0), (1e-9, 0, math.inf)])
 def test_an_errors_share_of_its_limit(error, limit, share):
     assert OutputError("0", "given", "norm", error, limit).share == share
+
+
+def test_a_win_across_two_races_must_hold_relative_to_eager_too():
+    def judged(time_ms, eager_ms):
+        measured = {"speedup": {}, "baselines": {"eager": Baseline("eager", eager_ms)}}
+        return Judged(Program(""), Verdict("correct", "", rounds_ms=(time_ms,) * 9, **measured))
+
+    assert judged(1.0, 10.0).beats(judged(1.2, 10.0))
+    assert not judged(1.0, 10.0).beats(judged(1.2, 12.0))
+    assert not judged(1.2, 15.0).beats(judged(1.0, 10.0))

@@ -65,6 +65,11 @@ def test_a_step_that_pays_only_with_a_later_one_is_kept():
     assert rig.climb() == "a+b"
 
 
+def test_of_several_unproven_steps_the_harmful_and_the_idle_one_both_go():
+    rig = Rig(idle=1.0, late=lambda steps: 2.0 if "b" in steps else 1.0, harmful=0.7, b=1.5, inductor=1.0)
+    assert rig.climb() == "late+b"
+
+
 def test_steps_that_change_nothing_cost_no_second_race():
     rig = Rig(a=1.5, b=1.0, c=1.0, inductor=1.0)
     assert rig.climb() == "a"
@@ -94,6 +99,11 @@ def test_steps_after_inductor_build_on_whatever_won():
 def test_inductor_is_kept_where_it_pays_only_inside_a_cuda_graph():
     rig = Rig(a=1.5, inductor=lambda steps: 1.4 if "cuda_graph" in steps else 0.9, cuda_graph=0.9)
     assert rig.climb() == "a+inductor+cuda_graph"
+
+
+def test_the_uncompiled_best_is_tried_in_a_cuda_graph_too():
+    rig = Rig(a=1.5, inductor=1.2, cuda_graph=lambda steps: 1.1 if "inductor" in steps else 2.0)
+    assert rig.climb() == "a+cuda_graph"
 
 
 def test_a_step_that_inductor_cannot_help_is_not_compiled():

@@ -110,6 +110,9 @@ class Judged:
         if rival is None or not rival.verdict.correct:
             gain = self.verdict.speedup["eager"]
         else:
-            gain = Ratio.of(rival.verdict.rounds_ms, self.verdict.rounds_ms)
+            # A large batch runs as several races, and one in which eager was faster flatters all who ran.
+            ours, theirs = (item.verdict.baselines.get("eager") for item in (self, rival))
+            drift = max(1.0, theirs.time_ms / ours.time_ms) if ours and theirs else 1.0
+            gain = Ratio.of(rival.verdict.rounds_ms, [drift * time for time in self.verdict.rounds_ms])
         adds_compiler = self.program.needs_compiler and not (rival and rival.program.needs_compiler)
         return gain.is_win and (gain.ratio > COMPILER_MARGIN or not adds_compiler)

@@ -21,10 +21,11 @@ class Ladder:
             return start
         compiler = steps.index(INDUCTOR)
         await self._climb(lab, steps[:compiler])
+        uncompiled = self._kept
         compiled = await self._compile(lab)
         if last := steps[compiler + 1 :]:
             # Inductor's cost per call can hide its gain until a CUDA graph takes that cost away.
-            await self._race(lab, [(*plan, *last) for plan in (self._kept, *compiled)], ", ".join(last))
+            await self._race(lab, [(*plan, *last) for plan in (uncompiled, *compiled)], ", ".join(last))
         return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
 
     @property
@@ -63,11 +64,22 @@ class Ladder:
         omissions = dict.fromkeys([tuple(unproven), *((step,) for step in unproven)])
         plans = [tuple(step for step in kept if step not in omitted) for omitted in omissions]
         rungs = await self._judge(lab, plans, f"rules: without {', '.join(unproven)}", within=kept)
-        for omitted, rung in zip(omissions, rungs, strict=True):
-            if rung.beats(None) and not (self._best and self._best.beats(rung)):
-                self._best = rung
-                self._passed_over += omitted
-                return
+        whole = self._best
+        harmless = {
+            omitted: rung
+            for omitted, rung in zip(omissions, rungs, strict=True)
+            if rung.beats(None) and not (whole and whole.beats(rung))
+        }
+        if not harmless:
+            return
+        dropped = next(iter(harmless))
+        for omitted, rung in harmless.items():
+            if rung.beats(harmless[dropped]):
+                dropped = omitted
+        self._best = harmless[dropped]
+        self._passed_over += dropped
+        if rest := [step for step in unproven if step not in dropped and (step,) in harmless]:
+            await self._prune(lab, rest)
 
     async def _compile(self, lab: Lab) -> list[Plan]:
         """A step that lost by adding a cast or a transpose gets a second chance: Inductor fuses those."""
