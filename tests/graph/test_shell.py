@@ -220,3 +220,20 @@ def test_an_agents_model_draws_the_same_tensors_outside_the_state_dict():
     source = problem("x * self.plain", "self.plain = torch.randn(8)")
     bench = Bench(source)
     bench.check(bench.workshop.ship(source.replace("class Model(", "class ModelNew(")))
+
+
+def test_a_number_passed_as_a_tensor_counts_as_another_constructor_argument():
+    source = problem("x * self.scale * self.a.exp()", "self.scale, self.a = float(option), torch.ones(8)")
+    bench = Bench(f"{source}\n\ndef get_init_inputs():\n    return [torch.tensor(4.0)]\n")
+    kind, (x,) = bench.load(bench.emit("fold_constants")).ModelNew, bench.inputs()
+    for scale, fast in ((4.0, True), (0.5, False)):
+        model = bench.construct(kind, torch.tensor(scale))
+        assert_same(model(x), x * scale * torch.e)
+        assert is_fast(model) == fast
+
+
+def test_it_follows_another_dtype_where_the_inputs_are_integers():
+    init = "self.net = nn.Sequential(nn.Embedding(9, 8), nn.Linear(8, 8))"
+    bench = Bench(problem("self.net(x)", init, "torch.randint(9, (4,))"), "fp16")
+    model, reference = bench.check(bench.emit("half_precision"), 5e-3)
+    assert_same(model.double()(*bench.inputs()), reference.double()(*bench.inputs()))

@@ -54,7 +54,8 @@ def describe_init(kind: Any, args: Any, kwargs: Any) -> str:
         if isinstance(value, (list, tuple)):
             return [show(item, depth) for item in value]
         if isinstance(value, torch.Tensor):
-            return value.shape
+            # A constructor may turn a few values into Python numbers. Larger tensors are weights.
+            return value.tolist() if value.numel() <= 16 and not value.is_meta else value.shape
         if isinstance(value, dict):
             return {key: show(item, depth) for key, item in value.items()}
         if isinstance(value, (set, frozenset)):

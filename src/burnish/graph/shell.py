@@ -25,6 +25,8 @@ class Shell:
     device: str
     init: str
     """`guards.describe_init` of the Problem's constructor arguments."""
+    dtypes: tuple[str, ...]
+    """Those of the reference's weights. With integer inputs, nothing else shows that `.to()` changed them."""
     conditions: tuple[str, ...]
     """`guards.conditions` on a call's `args`."""
     strided_conditions: tuple[str, ...]
@@ -60,6 +62,7 @@ class Shell:
             device=self.device,
             state=self.state,
             init=literal(self.init),
+            dtypes=self.dtypes,
             conditions=self.strided_conditions if "candidate" in parts else self.conditions,
             describe_init=inspect.getsource(guards.describe_init).rstrip(),
         )

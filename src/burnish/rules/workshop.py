@@ -64,8 +64,10 @@ class Workshop:
             checks = _conditions(inputs, strides=False), _conditions(inputs, strides=True)
         except NotCapturable as reason:
             checks, self._unguarded = (("False",), ("False",)), str(reason)
-        self._shell = Shell(self._reference.problem, device, init, *checks, self._facts.state)
-        del inputs
+        model = self._reference.model()
+        dtypes = tuple(sorted({str(x.dtype) for x in (*model.parameters(), *model.buffers())}))
+        self._shell = Shell(self._reference.problem, device, init, dtypes, *checks, self._facts.state)
+        del inputs, model
         torch.cuda.empty_cache()
 
     def steps(self) -> dict[str, Any]:
