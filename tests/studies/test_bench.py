@@ -10,7 +10,7 @@ import pytest
 from rich.console import Console
 
 from burnish.api.config import settings_from
-from burnish.core.errors import ProblemError, SetupError, UsageError
+from burnish.core.errors import LlmRefused, ProblemError, SetupError, UsageError
 from burnish.core.problem import Environment, Problem
 from burnish.core.query import Query
 from burnish.core.result import Progress, Result
@@ -59,6 +59,8 @@ class Script:
 
     def search(self, run, progress):
         name, ratio = run.journal.problem.name, float(run.journal.problem.source)
+        if run.journal.settings.llm.key_env == "REFUSED":
+            raise LlmRefused("It wants a key.")
         self.budgets[name] = run.journal.settings.budget
         progress(Progress("rules"))
         result = Result(name, "improved", "", {"eager": Ratio(ratio, ratio, ratio)}, origin="rules")
@@ -256,3 +258,15 @@ def test_a_missing_key_comes_before_any_folder(bench, out, monkeypatch):
     with pytest.raises(SetupError, match="OPENAI_API_KEY"):
         bench(llm={"spec": "openai:gpt-5"})
     assert not out.exists()
+
+
+def test_a_refused_key_stops_the_bench_and_another_goes_on(bench):
+    with pytest.raises(LlmRefused):
+        bench(only=["1"], llm={"key_env": "REFUSED"})
+    assert statuses(bench(only=["1"], llm={"key_env": "GOOD"})) == {"1_a": "improved"}
+
+
+def test_a_smaller_total_cost_is_refused(bench):
+    bench(max_total_cost=10)
+    with pytest.raises(UsageError, match="--max-total-cost 10"):
+        bench(max_total_cost=1)

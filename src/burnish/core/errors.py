@@ -17,6 +17,10 @@ class SetupError(BurnishError):
     """The machine lacks something: a GPU, a key, a package."""
 
 
+class LlmRefused(SetupError):
+    """A provider will answer no Query as it is set up, whichever Run asks."""
+
+
 class Crowded(BurnishError):
     """The device ran out of memory while other Problems shared it, so no Program is to blame."""
 

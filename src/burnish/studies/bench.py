@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from burnish.api.optimize import optimize, resume
-from burnish.core.errors import BurnishError, Halt, Waiting
+from burnish.core.errors import BurnishError, Halt, LlmRefused, Waiting
 from burnish.core.plain import to_plain
 from burnish.core.settings import Settings, require_positive
 from burnish.llm.asker import preflight
@@ -42,7 +42,7 @@ def bench(
     with Machine(settings.judge.device) as machine:
         environment = machine.environment
         with holding(out):
-            earlier = read_earlier(out, problems, settings, environment)
+            earlier = read_earlier(out, problems, settings, environment, max_total_cost)
             each = _for_each_run(settings, max_total_cost, names, earlier)
             todo = [path for path in selected if not _is_kept(earlier.get(path.stem), each)]
             rows = {name: Row(name, "pending", "It has not started.") for name in names}
@@ -113,12 +113,15 @@ def _run(path: Path, out: Path, settings: Settings, machine: Machine, board: Boa
     progress = board.line(name)
     try:
         if Run.exists(folder):
-            overrides = {"budget": to_plain(settings.budget), "judge": {"device": machine.environment.device}}
+            overrides = {name: to_plain(getattr(settings, name)) for name in ("budget", "llm", "roles")}
+            overrides["judge"] = {"device": machine.environment.device}
             row = Row.of(name, resume(folder, overrides, machine=machine, progress=progress))
         else:
             row = Row.of(name, optimize(path, folder, settings, machine=machine, progress=progress))
     except Halt as halt:
         row = Row(name, "waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
+    except LlmRefused:
+        raise
     except BurnishError as error:
         row = Row(name, "error", str(error), elapsed_s=time.monotonic() - started)
     except Exception as bug:

@@ -26,6 +26,8 @@ RESULTS = "results.json"
 TABLE = "results.md"
 _LOCK = ".bench.lock"
 _ELSEWHERE = "choose another folder with -o."
+_CONNECTION = ("url", "key_env", "timeout", "concurrency", "retries", "backoff")
+"""How a model is reached, which may change between two sittings."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,11 @@ def holding(out: Path) -> Iterator[None]:
 
 
 def read_earlier(
-    out: Path, problems: Sequence[Path], settings: Settings, environment: Environment
+    out: Path,
+    problems: Sequence[Path],
+    settings: Settings,
+    environment: Environment,
+    max_total_cost: float | None,
 ) -> dict[str, Earlier]:
     """Raises if anything there was measured under other settings or on another problem file.
 
@@ -88,6 +94,11 @@ def read_earlier(
     if results := _read_results(out):
         _require_alike(out, results.settings, results.environment, settings, environment)
         _require_no_smaller(out, results.settings.budget, settings.budget)
+        if max_total_cost is not None and max_total_cost < (results.max_total_cost or 0):
+            raise UsageError(
+                f"{out} was run with --max-total-cost {results.max_total_cost:g}. "
+                f"Give at least as much, or {_ELSEWHERE}"
+            )
         failed = (row for row in results.problems if row.status in ("error", "crashed"))
         earlier = {row.problem: Earlier(row) for row in failed}
     for path in problems:
@@ -165,7 +176,12 @@ def _comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
     sections = to_plain(settings)
     del sections["budget"]
     sections |= {f"roles.{role}": llm for role, llm in sections.pop("roles").items()}
-    flat = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    flat = {
+        f"{name}.{key}": value
+        for name, section in sections.items()
+        for key, value in section.items()
+        if key not in _CONNECTION
+    }
     flat["judge.device"] = "cuda" if environment.on_gpu else "cpu"
     flat["judge.baselines"] = ",".join(sorted({"eager", *settings.judge.baselines}))
     return flat

@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelRequest, ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from burnish.core.errors import SetupError, Stopped
+from burnish.core.errors import LlmRefused, SetupError, Stopped
 from burnish.core.query import Query, Reply
 from burnish.llm import pricing
 from burnish.llm.endpoint import Endpoint
@@ -112,15 +112,15 @@ class Api:
         name, said = self._endpoint.name, self._quote(error)
         match error:
             case exceptions.ModelAuthenticationError() if self._key == _NO_KEY:
-                return SetupError(
+                return LlmRefused(
                     f"The server of {name} wants a key ({said}). Put it in an environment variable, "
                     "and name that with --set llm.key_env=NAME."
                 )
             case exceptions.ModelAuthenticationError():
-                return SetupError(f"The API key for {name} was refused ({said}). Check the key.")
+                return LlmRefused(f"The API key for {name} was refused ({said}). Check the key.")
             case exceptions.ModelNotFoundError():
                 url = ", and the URL, which often ends in /v1" if self._endpoint.url else ""
-                return SetupError(f"{name} was not found ({said}). Check the model's name{url}.")
+                return LlmRefused(f"{name} was not found ({said}). Check the model's name{url}.")
             case exceptions.ModelQuotaExceededError():
                 return Stopped(f"{name} is out of credit ({said}). Add some, then run `burnish resume`.")
             case exceptions.ModelHTTPError(status_code=status) if status >= 500 or status in (408, 409, 429):
@@ -129,7 +129,7 @@ class Api:
             case (
                 exceptions.ModelHTTPError() | exceptions.ModelRequestRejectedError() | exceptions.UserError()
             ):
-                return SetupError(f"{name} refused the request ({said}). Check the [llm] settings.")
+                return LlmRefused(f"{name} refused the request ({said}). Check the [llm] settings.")
             case exceptions.ModelConnectionError(phase="pool" | "connect"):
                 return AttemptFailed(f"cannot connect to {self._endpoint.url or 'the API'} ({said})")
             case _:

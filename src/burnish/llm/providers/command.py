@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from burnish.core.errors import SetupError, UsageError
+from burnish.core.errors import LlmRefused, SetupError, UsageError
 from burnish.core.query import Query, Reply
 from burnish.llm.endpoint import Endpoint
 from burnish.llm.failure import AttemptFailed
@@ -41,7 +41,7 @@ class Command:
                 return Reply(_tail(stdout, _MOST_OUTPUT_BYTES), model="command")
             said = " ".join((_tail(stderr, 400) or _tail(stdout, 400)).split()) or "it printed nothing"
         if status in _CANNOT_RUN:
-            raise SetupError(f"The LLM command cannot be run: {said}. Check the command in --llm.")
+            raise LlmRefused(f"The LLM command cannot be run: {said}. Check the command in --llm.")
         raise AttemptFailed(f"exit status {status} ({said})")
 
     async def _run(self, query: Query, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]) -> int:
