@@ -139,3 +139,21 @@ def test_running_out_of_memory_beside_another_problem_is_no_verdict(judges, cpu,
     monkeypatch.setattr("burnish.judge.judge._CROWDED_WAIT_S", 0)
     with Crew(cpu), pytest.raises(Crowded):
         judges(PLAIN).judge([Program(program_source("raise MemoryError", LINEAR))])
+
+
+def test_weights_cached_in_a_global_are_wrong(judges):
+    init = f"{LINEAR}\nself.register_load_state_dict_post_hook(lambda *_: CACHE.clear())"
+    forward = "return CACHE.setdefault(0, self.linear)(x).tanh()"
+    (verdict,) = judges(PLAIN).judge([Program(program_source(forward, init, "CACHE = {}"))])
+    assert verdict.status == "wrong" and "second instance" in verdict.reason
+
+
+def test_a_race_goes_on_while_noise_hides_a_large_gain(judges, monkeypatch):
+    heats = iter([[1.0] * 7 + [50.0] * 2, [1.0] * 9])
+
+    def race(exam, entrants, rounds):
+        return {e: next(heats) if e.program is HONEST else [10.0] * rounds for e in entrants}
+
+    monkeypatch.setattr("burnish.judge.judge.race", race)
+    (verdict,) = judges(WASTEFUL).judge([HONEST])
+    assert len(verdict.rounds_ms) == 18 and verdict.speedup["eager"].is_win

@@ -14,6 +14,7 @@ NOISE = 1.02
 """Two processes that run one Program can differ by this much, however many calls are timed."""
 COMPILER_MARGIN = 1.03
 """A Program that compiles on the user's machine must gain more than this over one that does not."""
+_CLEAR_GAIN = 1.25
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Ratio:
     @property
     def is_win(self) -> bool:
         return self.low > 1 and self.ratio > NOISE
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """A large gain that disturbed rounds keep from counting."""
+        return self.ratio > _CLEAR_GAIN and not self.is_win
 
     @staticmethod
     def of(baseline_ms: Sequence[float], candidate_ms: Sequence[float]) -> "Ratio":
@@ -103,6 +109,10 @@ class Judged:
         """The speedup over eager, which compares Programs judged at different times; else 0."""
         return self.verdict.speedup["eager"].ratio if self.verdict.speedup else 0.0
 
+    @property
+    def is_inconclusive(self) -> bool:
+        return self.verdict.speedup is not None and self.verdict.speedup["eager"].is_inconclusive
+
     def beats(self, rival: "Judged | None") -> bool:
         """Whether it is measurably faster than a rival judged beside it, or than eager if there is none."""
         if self.verdict.speedup is None:
@@ -113,6 +123,7 @@ class Judged:
             # A large batch runs as several races, and one in which eager was faster flatters all who ran.
             ours, theirs = (item.verdict.baselines.get("eager") for item in (self, rival))
             drift = max(1.0, theirs.time_ms / ours.time_ms) if ours and theirs else 1.0
-            gain = Ratio.of(rival.verdict.rounds_ms, [drift * time for time in self.verdict.rounds_ms])
+            times = [drift * time for time in self.verdict.rounds_ms[: len(rival.verdict.rounds_ms)]]
+            gain = Ratio.of(rival.verdict.rounds_ms[: len(times)], times)
         adds_compiler = self.program.needs_compiler and not (rival and rival.program.needs_compiler)
         return gain.is_win and (gain.ratio > COMPILER_MARGIN or not adds_compiler)

@@ -88,6 +88,8 @@ class Entrant:
                     "No probe has power under the given weights, and the Program cannot load others. "
                     "Keep the names of the reference's parameters."
                 )
+            if self.program.origin not in ("baseline", "rules") and not self.mismatch:
+                self._revisit_earlier_instances()
             with self._exam.mailbox:
                 (shape,) = self._exam.ask("stage", weights=self._weights, probes=[0])
                 self.peak_bytes = self._call("peak_bytes", weights=self._weights, shape=shape)
@@ -168,6 +170,18 @@ class Entrant:
             with exam.mailbox:
                 self.call_s = min(self._burst(probes if len(probes) > 1 else [*probes, order[0]]))
         self._last_probe = 0
+
+    def _revisit_earlier_instances(self) -> None:
+        """Derived weights that are kept in a global belong to whichever instance came last."""
+        timed, checked = self._weights, self._checked
+        try:
+            for weights in set(range(len(self._exam.paper.probes))) - {timed}:
+                self._weights = weights
+                with self._exam.mailbox:
+                    self._burst(self._pick(2))
+        except _Wrong as wrong:
+            raise _Wrong(f"{wrong}, once a second instance with other weights has run") from None
+        self._weights, self._checked, self._last_probe = timed, checked, 0
 
     def _pick(self, count: int) -> list[int]:
         """Random probes, each differing from the one before it."""

@@ -20,6 +20,7 @@ from burnish.workers.machine import Crew
 _SEARCH_ROUNDS = 9
 """The fewest whose interval survives one disturbed round."""
 _FINAL_ROUNDS = 24
+_MOST_HEATS = 3
 _MOST_SEATS = 8
 _CROWDED_RETRIES = 5
 _CROWDED_WAIT_S = 3
@@ -106,7 +107,7 @@ class Judge:
             members = {name: future.result() for name, future in pending.items()}
             field = dict.fromkeys([*entrants, *(member for found in members.values() for member in found)])
             starters = [entrant for entrant in field if entrant.failure is None]
-            times = race(self._exam, starters, _FINAL_ROUNDS if final else _SEARCH_ROUNDS)
+            times = self._race(starters, members["eager"][0], _FINAL_ROUNDS if final else _SEARCH_ROUNDS)
             # The rules' Programs are our own, and the one that wins is judged again.
             for entrant in entrants:
                 if final or entrant.program.origin != "rules":
@@ -121,6 +122,17 @@ class Judge:
         times_ms = [None if final else verdict.time_ms for verdict in verdicts]
         list(self._threads.map(self._keep_if_leading, entrants, times_ms))
         return verdicts
+
+    def _race(self, starters: list[Entrant], eager: Entrant, rounds: int) -> dict[Entrant, list[float]]:
+        """Adds rounds while other work on the machine hides a large gain."""
+        times = race(self._exam, starters, rounds)
+        for _ in range(_MOST_HEATS - 1):
+            gains = [Ratio.of(times[eager], own) for own in times.values()] if eager in times else []
+            if not any(gain.is_inconclusive for gain in gains):
+                break
+            more = race(self._exam, list(times), rounds)
+            times = {entrant: times[entrant] + found for entrant, found in more.items()}
+        return times
 
     def _qualify(self, program: Program, needed: bool = True) -> Entrant:
         entrant = Entrant(self._exam, program)
