@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from burnish.api.config import settings_from
 from burnish.api.optimize import optimize, resume
 from burnish.core.errors import UsageError
 from burnish.runs.run import Run, read_model, read_result
 from burnish.workers.machine import Machine
-from tests.api.scripted import PROBLEM, SLOW, Scripted, burnish
+from tests.api.scripted import FAST, PROBLEM, SLOW, Scripted, burnish
 from tests.api.standalone import assert_stands_alone
 from tests.sources import problem_source, program_source
 
@@ -42,7 +43,33 @@ def test_when_nothing_wins_the_model_is_the_reference(cpu, tmp_path):
     llm = Scripted(tmp_path, first=SLOW)
     result = optimize(llm.problem, llm.run, llm.settings(max_queries=3), machine=cpu)
     assert (result.status, result.origin, result.applied) == ("unchanged", "reference", ())
-    assert read_model(llm.run).startswith(PROBLEM)
+    assert read_model(llm.run).startswith(PROBLEM) and "Programs: 1 correct" in result.reason
+
+
+def test_a_longer_program_timeout_gets_the_program_judged_again(cpu, tmp_path):
+    llm = Scripted(tmp_path, first=f"import time\ntime.sleep(1)\n{FAST}")
+    hasty = settings_from({"judge": {"program_timeout": 0.3}}, llm.settings(max_queries=2))
+    assert "1 timeout" in optimize(llm.problem, llm.run, hasty, machine=cpu).reason
+    result = resume(llm.run, {"judge": {"program_timeout": 120}}, machine=cpu)
+    assert (result.status, result.queries) == ("improved", 2)
+
+
+def test_an_interrupted_run_names_the_leader_that_it_has_not_shipped(cpu, tmp_path):
+    llm = Scripted(tmp_path, first=FAST)
+    with Machine("cpu") as machine:
+
+        def interrupt_at_the_first_win(progress):
+            if progress.best_speedup:
+                for crew in machine.crews:
+                    crew.cancelled.set()
+
+        settings = llm.settings(max_queries=300)
+        result = optimize(
+            llm.problem, llm.run, settings, machine=machine, progress=interrupt_at_the_first_win
+        )
+    assert "model.py is the reference" in result.reason and "--max-queries 0" in result.reason
+    shipped = resume(llm.run, {"budget": {"max_queries": 0}}, machine=cpu)
+    assert (shipped.status, shipped.origin, shipped.queries) == ("improved", "agent", result.queries)
 
 
 def test_a_program_with_other_parameter_names_goes_to_the_fixer(cpu, tmp_path):

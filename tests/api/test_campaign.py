@@ -24,14 +24,15 @@ def conduct(tmp_path, monkeypatch):
     def workshop(_, method, steps=()):
         return {"steps": ["a", "b", "inductor"], "notes": []} if method == "steps" else f"# {'+'.join(steps)}"
 
-    def sitting(fails):
+    def sitting(fails=lambda *_: False, noisy=False):
         races = []
 
         def verdict(label, final):
             if fails(label, len(races), final):
                 return Verdict("wrong", "It is wrong.")
             speed = SPEEDS.get(label, 0.9)
-            return Verdict("correct", "", rounds_ms=(1 / speed,) * 9, speedup={"eager": Ratio(*[speed] * 3)})
+            ratio = Ratio(speed, 0.5 if noisy else speed, speed)
+            return Verdict("correct", "", rounds_ms=(1 / speed,) * 9, speedup={"eager": ratio})
 
         def judge(programs, final):
             races.append(programs)
@@ -71,3 +72,10 @@ def test_a_stop_after_a_failure_leaves_no_refuted_program_behind(conduct):
 def test_the_reference_is_shipped_when_every_finalist_fails(conduct):
     result, model = conduct(lambda label, race, final: final and label != "reference")
     assert result.status == "unchanged" and "class ModelNew(Model)" in model
+
+
+def test_a_large_gain_that_noise_hides_is_timed_again_on_resume(conduct):
+    result, _ = conduct(noisy=True)
+    assert (result.status, result.origin) == ("stopped", "reference") and "too noisy" in result.reason
+    result, model = conduct()
+    assert (result.status, model) == ("improved", "# a+b")

@@ -1,6 +1,6 @@
 import pytest
 
-from burnish.api.config import read_overrides, settings_from
+from burnish.api.config import read_overrides, resumed_settings, settings_from
 from burnish.core.errors import UsageError
 from burnish.core.settings import Budget, LlmSettings, Settings
 
@@ -96,3 +96,37 @@ def test_an_unknown_key_is_refused_without_its_value():
     with pytest.raises(UsageError, match=r"unknown key llm\.api_key") as caught:
         settings_from(read_overrides(None, ["llm.api_key=hush"], {}))
     assert "hush" not in str(caught.value)
+
+
+LOCAL = {"spec": "openai:a", "url": "http://127.0.0.1:1/v1", "key_env": "K", "input_price": 0, "retries": 2}
+
+
+@pytest.mark.parametrize(
+    ("given", "lost"),
+    [
+        ({}, []),
+        ({"spec": "openai:a", "url": LOCAL["url"]}, []),
+        ({"spec": "openai:b"}, ["input_price"]),
+        ({"url": "http://127.0.0.1:2/v1"}, ["key_env", "input_price"]),
+        ({"url": ""}, ["url", "key_env", "input_price"]),
+        ({"spec": "anthropic:b"}, ["url", "key_env", "input_price"]),
+        ({"spec": "files"}, ["url", "key_env", "input_price"]),
+    ],
+)
+def test_on_resume_a_url_key_or_price_stays_with_its_model(given, lost):
+    wanted = LlmSettings(**LOCAL | given | dict.fromkeys(lost))
+    assert resumed_settings({"llm": given}, settings_from({"llm": LOCAL})).llm == wanted
+
+
+def test_on_resume_a_roles_own_model_stays_on_its_server():
+    stored = settings_from({"llm": LOCAL, "roles": {"fixer": {"spec": "openai:c", "input_price": 1}}})
+    fixer = resumed_settings({"llm": {"spec": "anthropic:b"}}, stored).roles["fixer"]
+    assert fixer == LlmSettings("openai:c", LOCAL["url"], "K", input_price=1)
+    assert resumed_settings({"roles": {"fixer": {"spec": "files"}}}, stored).roles["fixer"] == LlmSettings(
+        "files"
+    )
+
+
+def test_a_seed_must_fit():
+    with pytest.raises(UsageError, match=r"search\.seed"):
+        settings_from({"search": {"seed": 10**23}})

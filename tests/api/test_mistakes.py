@@ -12,6 +12,7 @@ MISTAKES = {
     "syntax error": ("import torch\nclass Model(:\n", [], "line 2 has a syntax error"),
     "no get_inputs": (PROBLEM.replace("get_inputs", "inputs"), [], "does not define get_inputs"),
     "reference raises": (problem_source("return x @ x"), [], "forward raised RuntimeError at line 12"),
+    "relative path": (f"open('weights.pt')\n{PROBLEM}", [], "by absolute path"),
     "no gpu": (PROBLEM, ["--device", "cuda"], "--device cpu"),
     "missing key": (PROBLEM, ["--llm", "anthropic:some-model"], "ANTHROPIC_API_KEY"),
     "occupied folder": (PROBLEM, ["-o", "taken"], "occupied"),

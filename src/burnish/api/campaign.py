@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from burnish.api.lab import RunLab
-from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
+from burnish.api.standings import Standings
+from burnish.core.errors import BudgetSpent, Halt, SetupError, Stopped, Waiting
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts
 from burnish.core.program import Program
@@ -24,7 +25,6 @@ _FINAL_RESERVE_S = 300
 _AGENT_FINALISTS = 2
 _FINAL_ATTEMPTS = 3
 _TICK_S = 0.1
-_UNCONFIRMED = "model.py is the best Program so far, not yet judged against every baseline."
 
 
 class Campaign:
@@ -42,16 +42,19 @@ class Campaign:
         self._best: Judged | None = None
         """What `model.py` holds."""
         self._rules_choice: Judged | None = None
-        self._judged = run.journal.all_judged()
+        self._standings = Standings(run.journal.all_judged(), self._lab.is_shipped)
 
     def conduct(self) -> Result:
-        self._best = self._best_to_ship()
+        self._best = self._standings.best_to_ship()
         self._save_unfinished()
         with self._lab:
             try:
                 return asyncio.run(self._supervise())
             except KeyboardInterrupt:
-                return self._save("stopped", f"The Run was interrupted. {_UNCONFIRMED}")
+                return self._save("stopped", f"The Run was interrupted. {self._worth()}")
+            except SetupError as error:
+                self._save("stopped", f"{error} {self._worth()}")
+                raise
 
     async def _supervise(self) -> Result:
         work = asyncio.create_task(self._work())
@@ -73,7 +76,7 @@ class Campaign:
             await asyncio.gather(work, return_exceptions=True)
             await self._asker.aclose()
         return self._save(
-            "waiting" if isinstance(outcome, Waiting) else "stopped", f"{outcome} {_UNCONFIRMED}"
+            "waiting" if isinstance(outcome, Waiting) else "stopped", f"{outcome} {self._worth()}"
         )
 
     async def _work(self) -> Result:
@@ -89,6 +92,7 @@ class Campaign:
         if self._best.program.origin == "reference":
             status: RunStatus = "unchanged"
             summary = "No Program was both correct and faster than eager, so model.py is the reference."
+            remarks += [self._standings.tally()] * self._settings.uses_llm
         else:
             status, summary = "improved", f"model.py is {self._best.speed:.2f} times as fast as eager."
         return self._save(status, " ".join([summary, *remarks]))
@@ -98,16 +102,17 @@ class Campaign:
         left = None if cap is None else max(_SEARCH_SHARE * cap, cap - _FINAL_RESERVE_S) - self._elapsed_s
         deadline = asyncio.timeout(left)
         try:
-            async with deadline:
-                await self._search()
+            if left is None or left > 0:
+                async with deadline:
+                    await self._search()
+                return None
         except Halt as halt:
             return halt
         except TimeoutError:
             if not deadline.expired():
                 raise
             self._lab.abandon_search()
-            return BudgetSpent(f"The search was ended early to keep within {cap:g} s.")
-        return None
+        return BudgetSpent(f"The search was ended early to keep within {cap:g} s.")
 
     async def _search(self) -> None:
         if self._settings.search.rules:
@@ -130,37 +135,49 @@ class Campaign:
         self._best = best or (await self._judge_finally([self._reference]))[0]
 
     async def _finalists(self) -> list[Program]:
-        winners = {item.program.id: item.program for item in self._winners()}
+        winners = {item.program.id: item.program for item in self._standings.winners()}
         rules = [program for program in winners.values() if program.origin == "rules"]
         if self._rules_choice and self._rules_choice.program.id in winners:
             rules = [self._rules_choice.program]
-        agents = [p for p in winners.values() if p.origin == "agent" and not self._lab.is_shipped(p)]
+        agents = list(filter(self._standings.lacks_guards, winners.values()))
         return rules[:1] + [await self._lab.ship(program) for program in agents[:_AGENT_FINALISTS]]
 
     async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
         names = [*self._settings.judge.baselines, *(program.id for program in programs)]
-        return await self._lab.judge("final/" + "+".join(names), programs, final=True)
-
-    def _winners(self) -> list[Judged]:
-        """Fastest first. One failure outweighs any number of correct Verdicts on the same Program."""
-        failed = [item.program for item in self._judged if not item.verdict.correct]
-        refuted = {p.id for p in failed} | {p.parent for p in failed if self._lab.is_shipped(p)}
-        winners = [item for item in self._judged if item.beats(None) and item.program.id not in refuted]
-        return sorted(winners, key=lambda item: -item.speed)
-
-    def _best_to_ship(self) -> Judged | None:
-        """An agent's Program is not fit to ship until it has its guards."""
-        fit = (w for w in self._winners() if w.program.origin == "rules" or self._lab.is_shipped(w.program))
-        return next(fit, None)
+        key = "final/" + "+".join(names)
+        judged = await self._lab.judge(key, programs, final=True)
+        unsure = [
+            item.speed for item in judged if item.is_inconclusive and item.program.origin != "reference"
+        ]
+        if unsure and not any(item.beats(None) for item in judged):
+            self._run.journal.forget_judged(key)
+            raise Stopped(
+                f"A Program ran {max(unsure):.2f} times as fast as eager, but the times were too noisy to "
+                "be sure. Resume when the machine is quieter."
+            )
+        return judged
 
     def _follow_the_best(self, fresh: list[Judged]) -> None:
-        self._judged += fresh
-        if (best := self._best_to_ship()) is not self._best:
+        self._standings.add(fresh)
+        if (best := self._standings.best_to_ship()) is not self._best:
             self._best = best
             self._save_unfinished()
 
+    def _worth(self) -> str:
+        """What `model.py` is worth while the Run is unfinished."""
+        text = "model.py is the reference."
+        if self._best and self._best.program.origin != "reference":
+            text = "model.py is the best Program so far, not yet judged against every baseline."
+        leader = next(iter(self._standings.winners()), None)
+        if leader and self._standings.lacks_guards(leader.program):
+            text += (
+                f" An agent's Program at {leader.speed:.2f} times eager's speed awaits the final judgement, "
+                "to which `burnish resume --max-queries 0` goes straight."
+            )
+        return text
+
     def _save_unfinished(self) -> None:
-        self._save("stopped", f"The Run has not finished: it is still going, or was killed. {_UNCONFIRMED}")
+        self._save("stopped", f"The Run has not finished: it is still going, or was killed. {self._worth()}")
 
     def _save(self, status: RunStatus, reason: str) -> Result:
         journal = self._run.journal

@@ -1,6 +1,7 @@
 """Settings from a config file, flags and `--set` assignments."""
 
 import codecs
+import dataclasses
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 
 from burnish.core.errors import UsageError
 from burnish.core.plain import PlainError, from_plain, to_plain
-from burnish.core.settings import Settings
+from burnish.core.settings import LlmSettings, Settings
+from burnish.llm.endpoint import inherited
 
 
 def read_overrides(
@@ -33,6 +35,19 @@ def settings_from(overrides: Mapping[str, Any], base: Settings | None = None) ->
         return from_plain(Settings, _merge(to_plain(base or Settings()), overrides))
     except PlainError as error:
         raise UsageError(f"Bad setting: {error}") from None
+
+
+def resumed_settings(overrides: Mapping[str, Any], stored: Settings) -> Settings:
+    """As `settings_from`, but a URL, key or price does not pass to another model. An empty URL is none."""
+    given = settings_from(overrides)
+    llm, roles = inherited(stored.llm, given.llm), {}
+    for name, role in stored.roles.items():
+        if role.spec and not role.url and llm.url != stored.llm.url:  # Its model stays on its server.
+            shared = inherited(stored.llm, role)
+            role = dataclasses.replace(role, url=shared.url, key_env=role.key_env or shared.key_env)
+        roles[name] = inherited(role, given.roles.get(name, LlmSettings()))
+    settings = settings_from(overrides, dataclasses.replace(stored, llm=llm, roles=roles))
+    return dataclasses.replace(settings, llm=dataclasses.replace(settings.llm, url=settings.llm.url or None))
 
 
 def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:

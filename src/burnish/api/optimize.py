@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from burnish.api.campaign import Campaign
-from burnish.api.config import settings_from
+from burnish.api.config import resumed_settings
 from burnish.core.errors import Crowded, ProblemError, SetupError, UsageError
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts
@@ -54,7 +54,7 @@ def resume(
     with Run.open(folder) as run:
         stored, facts = run.journal.settings, run.journal.note("facts")
         used = facts and from_plain(Facts, facts).environment.device
-        settings = settings_from(overrides, stored)
+        settings = resumed_settings(overrides, stored)
         _check_continues(stored, settings, used)
         finished = _finished(folder)
         if finished and settings == stored:
@@ -64,6 +64,8 @@ def resume(
             # First, or a kill would leave a Run that looks finished under its new settings.
             reopened = dataclasses.replace(finished, status="stopped", reason="The Run has been reopened.")
             run.save(reopened, read_model(folder))
+        if settings.judge.program_timeout != stored.judge.program_timeout:
+            run.journal.forget_timeouts()
         run.journal.set_settings(settings)
         return _conduct(run, machine, settings.judge.device or used, progress)
 

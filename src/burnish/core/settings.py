@@ -43,6 +43,10 @@ class SearchSettings:
     rules: bool = True
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        if abs(self.seed) >= 2**63:
+            raise UsageError(f"search.seed must fit in 63 bits, and {self.seed} does not.")
+
 
 @dataclass(frozen=True)
 class Budget:

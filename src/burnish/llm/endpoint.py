@@ -39,7 +39,7 @@ class Endpoint:
 
 def endpoint_for(settings: Settings, role: str) -> Endpoint:
     own = settings.roles.get(role, LlmSettings())
-    values = _given(_inherited(settings.llm, own)) | _given(own)
+    values = _given(inherited(settings.llm, own)) | _given(own)
     if "spec" not in values:
         raise UsageError(f"The {role} has no model. Give one with --llm SPEC or --llm-for {role}=SPEC.")
     provider, _, model = values.pop("spec").partition(":")
@@ -51,8 +51,8 @@ def endpoint_for(settings: Settings, role: str) -> Endpoint:
     return Endpoint(provider, model.strip(), **values)
 
 
-def _inherited(shared: LlmSettings, own: LlmSettings) -> LlmSettings:
-    """A key belongs to one server and a price to one model there, so neither follows a role elsewhere."""
+def inherited(shared: LlmSettings, own: LlmSettings) -> LlmSettings:
+    """A key belongs to one server and a price to one model there, so neither follows `own` elsewhere."""
     if own.spec and not _same_api(own.spec, shared.spec):
         shared = dataclasses.replace(shared, url=None, key_env=None)
     elsewhere = own.url not in (None, shared.url)

@@ -22,6 +22,10 @@ _REQUIRED = {
     "Model": "a torch.nn.Module subclass",
     "get_inputs": "a function that returns the list of arguments for forward",
 }
+_ADVICE = {
+    FileNotFoundError: "A copy of it runs in a folder of its own, so name files by absolute path.",
+    ModuleNotFoundError: "Install that module; the files beside a problem cannot be imported.",
+}
 
 
 def import_source(source: str, name: str) -> ModuleType:
@@ -121,7 +125,11 @@ class Reference:
             lines = [frame.lineno for frame in frames if frame.filename == str(Path.cwd() / "problem.py")]
             place = f" at line {lines[-1]}" if lines else ""
             cause = str(error).strip().partition("\n")[0]
+            advice = next(
+                (text for kind, text in _ADVICE.items() if isinstance(error, kind)),
+                f"Make it run in plain PyTorch on {self.device.type} first.",
+            )
             raise ProblemError(
                 f"The problem {self.problem.name} does not run. {what} raised {type(error).__name__}{place}: "
-                f"{cause.rstrip('.')}. Make it run in plain PyTorch on {self.device.type} first."
+                f"{cause.rstrip('.')}. {advice}"
             ) from error

@@ -134,6 +134,15 @@ class Journal:
                     (key, one.program.id, strict_json.dumps(program), strict_json.dumps(one.verdict)),
                 )
 
+    def forget_judged(self, key: str) -> None:
+        """So that a resume judges these Programs again."""
+        self._rows("DELETE FROM verdicts WHERE key = ?", key)
+
+    def forget_timeouts(self) -> None:
+        for key, verdict in self._rows("SELECT key, verdict FROM verdicts"):
+            if self._read(Verdict, verdict).status == "timeout":
+                self.forget_judged(key)
+
     def queries(self) -> list[Query]:
         return [Query(*row) for row in self._rows("SELECT id, role, prompt FROM queries ORDER BY rowid")]
 
