@@ -3,21 +3,48 @@
 CUDA_GRAPH = "cuda_graph"
 INDUCTOR = "inductor"
 AUTOCAST = "autocast"
+HALF_PRECISION = "half_precision"
+MIXED_PRECISION = "mixed_precision"
+TF32 = "tf32"
+CHANNELS_LAST = "channels_last"
 FUSE_CONVOLUTIONS = "fuse_convolutions"
+KERNELS = "kernels"
+PARALLEL_STREAMS = "parallel_streams"
 
 SETTLED_WITHOUT_INDUCTOR = ("fold_constants", "pool_first", "fuse_attention")
 """These add no pass over memory for Inductor to fuse away, so one that has lost is not compiled too."""
 
-DESCRIPTIONS = {
-    "fold_constants": "constants folded",
-    "fold_norms": "norms folded",
-    "pool_first": "pooling moved ahead of 1x1 convolutions",
-    "fuse_attention": "fused attention",
-    "merge_groups": "grouped 1x1 convolutions made dense",
-    "half_precision": "16-bit weights and activations",
-    "channels_last": "channels-last",
-    FUSE_CONVOLUTIONS: "cuDNN's fused convolutions",
-    AUTOCAST: "autocast",
-    INDUCTOR: "Inductor",
-    CUDA_GRAPH: "CUDA graph",
+GROUPS = {
+    "launch overhead": {
+        CUDA_GRAPH: "CUDA graph",
+        PARALLEL_STREAMS: "independent branches on parallel streams",
+    },
+    "rewrites": {
+        "fold_constants": "constants folded",
+        "drop_idle_work": "idle work removed",
+        "fold_norms": "norms folded",
+        "name_activations": "written-out activations made one op",
+        "pool_first": "pooling moved ahead of 1x1 convolutions",
+        "fuse_attention": "fused attention",
+        "merge_groups": "grouped 1x1 convolutions made dense",
+        "fold_shuffles": "channel shuffles folded into weights",
+        "compose_linears": "consecutive linear maps composed",
+        "merge_siblings": "sibling layers merged",
+        "order_einsums": "einsums reordered",
+        CHANNELS_LAST: "channels-last",
+    },
+    "precision": {
+        HALF_PRECISION: "16-bit weights and activations",
+        MIXED_PRECISION: "16 bits where the values fit",
+        TF32: "TF32 products",
+        AUTOCAST: "autocast",
+    },
+    "kernels": {
+        FUSE_CONVOLUTIONS: "cuDNN's fused convolutions",
+        KERNELS: "a measured kernel for each Region",
+        INDUCTOR: "Inductor",
+    },
 }
+"""In the order in which their gains are measured: until launches stop dominating, no other gain shows."""
+
+DESCRIPTIONS = {step: text for steps in GROUPS.values() for step, text in steps.items()}

@@ -1,15 +1,13 @@
 """Runs in a worker: captures a Problem's model once, and writes the Program for any choice of steps."""
 
 import contextlib
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts, Problem
-from burnish.core.steps import AUTOCAST, CUDA_GRAPH, FUSE_CONVOLUTIONS, INDUCTOR
+from burnish.core.steps import AUTOCAST, CUDA_GRAPH, INDUCTOR
 from burnish.graph import guards
 from burnish.graph.capture import capture
 from burnish.graph.emit import emit
@@ -17,34 +15,11 @@ from burnish.graph.graph import Graph, aten
 from burnish.graph.shell import Shell
 from burnish.graph.spelling import NotCapturable
 from burnish.problems.reference import Reference
-from burnish.rules.channels_last import channels_last
-from burnish.rules.fold_constants import fold_constants
-from burnish.rules.fold_norms import fold_norms
-from burnish.rules.fuse_attention import fuse_attention
-from burnish.rules.fuse_convolutions import fuse_convolutions
-from burnish.rules.half_precision import half_precision
-from burnish.rules.merge_groups import merge_groups
-from burnish.rules.pool_first import pool_first
+from burnish.rules.rewrites import DTYPES, rewrites
 
-_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 _FEWER_LAUNCHES = ("fold_constants", "fold_norms", "pool_first", "fuse_attention")
 _REFUSALS = (RuntimeError, AssertionError)
 """What an op raises on fake tensors of a dtype or layout that it does not take."""
-
-
-def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
-    """In the order in which they are applied. Each changes the graph in place, and says whether it did."""
-    dtype = _DTYPES.get(precision)
-    return {
-        "fold_constants": fold_constants,
-        "fold_norms": fold_norms,
-        "pool_first": pool_first,
-        "fuse_attention": fuse_attention,
-        "merge_groups": merge_groups,
-        **({"half_precision": partial(half_precision, dtype=dtype)} if dtype else {}),
-        "channels_last": channels_last,
-        FUSE_CONVOLUTIONS: fuse_convolutions,
-    }
 
 
 class Workshop:
@@ -87,7 +62,7 @@ class Workshop:
                     notes.append(f"{name} does not fit this model: {_cause(error)}")
         else:
             # Autocast would leave 16-bit state behind, and runs the model once more to learn its dtypes.
-            steps += [AUTOCAST] * (self._precision in _DTYPES and not self._facts.state)
+            steps += [AUTOCAST] * (self._precision in DTYPES and not self._facts.state)
             notes.append(f"The model could not be captured, so only wrappers were tried: {self._uncaptured}")
         steps.append(INDUCTOR)
         # A replay skips Python, so it would not update state that only Python knows of.
@@ -103,7 +78,7 @@ class Workshop:
         has_images = bool(captured and self._rewrite(())[0].calls(aten.conv2d))
         return self._shell.around_rules(
             compute=self._compute_what_fits(chosen) if captured else None,
-            autocast=str(_DTYPES[self._precision]).removeprefix("torch.") if AUTOCAST in steps else None,
+            autocast=str(DTYPES[self._precision]).removeprefix("torch.") if AUTOCAST in steps else None,
             inductor=INDUCTOR in steps,
             graph=CUDA_GRAPH in steps,
             # Inductor would go channels-last by a guess of its own, where the ladder wants to measure it.
