@@ -24,6 +24,20 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Contribution:
+    """What one group of the rules' steps gave."""
+
+    group: str
+    steps: tuple[str, ...]
+    """In words, as in `Result.applied`."""
+    gain: Ratio | None
+    """Over the Program with only the groups before this one; for the first, over eager.
+
+    None where the Program could not be measured. The gain is then inside the next measured one.
+    """
+
+
+@dataclass(frozen=True)
 class Result:
     """The content of `result.json`. It describes the `model.py` beside it."""
 
@@ -45,3 +59,5 @@ class Result:
     environment: Environment | None = None
     elapsed_s: float = 0.0
     format: int = FORMAT
+    contributions: tuple[Contribution, ...] = ()
+    """In measuring order, so the gains multiply to about the speedup over eager."""

@@ -42,6 +42,8 @@ class SearchSettings:
     strategy: Literal["auto", "pike-b"] = "auto"
     rules: bool = True
     seed: int = 0
+    cache: bool = True
+    """Whether measured Region choices are read from, and written to, the user's cache."""
 
     def __post_init__(self) -> None:
         if abs(self.seed) >= 2**63:
