@@ -35,7 +35,7 @@ def test_help_imports_nothing_slow(arguments):
 
 
 def test_the_driver_imports_neither_torch_nor_pydantic():
-    modules = modules_after("import burnish.studies.bench, burnish.api.check, burnish.api.doctor")
+    modules = modules_after("import burnish.studies.bench, burnish.api.profile, burnish.api.doctor")
     assert "burnish.api.optimize" in modules
     assert not modules & {"torch", "pydantic"}
 
@@ -83,6 +83,9 @@ def test_each_flag_reaches_its_setting():
         ("optimize p.py --set pike.seed=1", "did you mean seeds"),
         ("optimize p.py --config [/absent].toml --json", "[/absent].toml"),
         ("check p.py q.py --baselines eager,fast", "one of eager, compile, tuned, autotune"),
+        ("profile absent.py", "absent.py does not exist"),
+        ("profile p.py --precision fp8", "one of native, fp16, bf16"),
+        ("profile p.py q.py --program-timeout 0", "program_timeout must be above 0"),
         ("resume absent", "absent does not exist"),
         ("bench absent", "Cannot read the folder absent"),
         ("bench . --max-total-cost -1", "must be 0 or more"),

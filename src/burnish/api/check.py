@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from burnish.api.config import settings_from
+from burnish.core.problem import Problem
 from burnish.core.program import Program
+from burnish.core.settings import Precision
 from burnish.core.verdict import Verdict
 from burnish.judge.judge import Judge
 from burnish.problems.files import read_problem, read_source
@@ -30,15 +32,10 @@ def check(
     `precision` defaults to the Run's, or to "native" for a file. A bad Program gives a Verdict;
     a bad Problem, setting or machine raises a `BurnishError`.
     """
-    reference, path = read_problem(Path(problem)), Path(program)
-    if path.is_dir():
-        source, result = read_model(path), read_result(path)
-        reference, precision = dataclasses.replace(reference, seed=result.seed), precision or result.precision
-    else:
-        source = read_source(path, "program")
+    reference, candidate, usual = read_pair(Path(problem), Path(program))
     chosen = {
         "device": device,
-        "precision": precision or "native",
+        "precision": precision or usual,
         "atol": atol,
         "rtol": rtol,
         "baselines": baselines,
@@ -50,4 +47,13 @@ def check(
         Crew(machine) as crew,
         Judge(crew, reference, settings) as judge,
     ):
-        return judge.judge([Program(source, label=path.name)], final=True)[0]
+        return judge.judge([candidate], final=True)[0]
+
+
+def read_pair(problem: Path, program: Path) -> tuple[Problem, Program, Precision]:
+    """With the precision that applies if none is given. A Run's folder brings its own, and its seed."""
+    reference = read_problem(problem)
+    if not program.is_dir():
+        return reference, Program(read_source(program, "program"), label=program.name), "native"
+    best, result = Program(read_model(program), label=program.absolute().name), read_result(program)
+    return dataclasses.replace(reference, seed=result.seed), best, result.precision

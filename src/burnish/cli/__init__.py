@@ -11,6 +11,7 @@ from burnish.cli.check import check
 from burnish.cli.doctor import doctor
 from burnish.cli.exits import exiting, treat_sigterm_as_interrupt
 from burnish.cli.optimize import optimize
+from burnish.cli.profile import profile
 from burnish.cli.resume import resume
 
 app = typer.Typer(
@@ -21,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for _command in (optimize, resume, check, bench, doctor):
+for _command in (optimize, resume, check, profile, bench, doctor):
     app.command()(exiting(_command))
 
 

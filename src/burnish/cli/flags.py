@@ -17,6 +17,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object on standard 
 Device = Annotated[
     str | None, Option(metavar="cpu|cuda|cuda:N", help="Default: cuda where there is a GPU, else cpu.")
 ]
+ProgramTimeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="Time for one Program to build and pass its checks.")
+]
 
 
 def judge_flags(
@@ -38,9 +41,7 @@ def judge_flags(
             "Default: the first three; for check, eager.",
         ),
     ] = None,
-    program_timeout: Annotated[
-        float | None, Option(metavar="SECONDS", help="Time for one Program to build and pass its checks.")
-    ] = None,
+    program_timeout: ProgramTimeout = None,
 ) -> dict[str, Any]:
     return {
         "judge.device": device,

@@ -10,6 +10,7 @@ from typing import Any
 
 from burnish.core.errors import ProblemError
 from burnish.core.plain import from_plain, to_plain
+from burnish.core.profile import ModuleTime, Timeline
 from burnish.core.program import Program
 from burnish.core.verdict import OutputError, Status, Verdict
 from burnish.judge.exam import Exam
@@ -23,6 +24,10 @@ _WARM_UP_S = 0.004
 """A process that has just woken runs Python several times slower for about this long."""
 _PATIENCE_S = 5
 """Slow calls get fewer than `_LEAST_OUTPUTS` checks once they have taken this long."""
+_MOST_TRACED_CALLS = 5
+_TRACED_S = 0.5
+_TRACE_TIMEOUT_S = 300
+"""For starting the profiler and reading its events, whatever the calls take."""
 
 
 class _Wrong(Exception):
@@ -114,6 +119,18 @@ class Entrant:
                     with self._exam.mailbox:
                         self._burst(self._pick(self._exam.paper.mailbox["slots"]))
                 self._call("rest")
+
+    def trace(self) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
+        """Where a call's time goes, or None once it has failed. It must not be timed afterwards."""
+        if self.failure is None:
+            with self._recording_failure(), self._exam.mailbox:
+                (shape,) = self._exam.ask("stage", weights=self._weights, probes=[0])
+                calls = max(1, min(_MOST_TRACED_CALLS, int(_TRACED_S / max(self.call_s, 1e-6))))
+                timeline, modules = self._call(
+                    "trace", extra_s=_TRACE_TIMEOUT_S, weights=self._weights, shape=shape, calls=calls
+                )
+                return from_plain(Timeline, timeline), tuple(from_plain(ModuleTime, row) for row in modules)
+        return None
 
     def rest(self) -> None:
         self._timing = False
@@ -221,6 +238,8 @@ class Entrant:
             self._exam.examiner.wake()
 
     def _check(self, probes: list[int], reply: dict[str, Any]) -> None:
+        if self._exam.facts.unverifiable:
+            return  # No answer can be called wrong, but the calls can still be profiled.
         found = self._exam.ask("check", weights=self._weights, probes=probes, layouts=reply["layouts"])
         if fault := reply["fault"] or found.get("fault"):
             raise _Wrong(fault)
@@ -237,10 +256,10 @@ class Entrant:
                 f"where {worst.limit:.3g} is allowed"
             )
 
-    def _call(self, method: str, **arguments: Any) -> Any:
+    def _call(self, method: str, *, extra_s: float = 0, **arguments: Any) -> Any:
         assert self._worker is not None
         # Once it is built, a hang gets little patience: while timing, it stalls the whole machine.
-        left = 20 + 100 * self.call_s if self._qualified else self._timeout - self._worker.busy_s
+        left = 20 + extra_s + 100 * self.call_s if self._qualified else self._timeout - self._worker.busy_s
         try:
             return self._worker.call(method, timeout=left, idle_timeout=self._idle_timeout, **arguments)
         except ProblemError as error:  # The examiner ran the same code, so the Program has broken it.

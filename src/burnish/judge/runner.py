@@ -1,20 +1,21 @@
 """Runs in a disposable worker: builds one Program and calls it. Never sees an expected output."""
 
 import sys
-import time
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from burnish.core.plain import from_plain
+from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Problem
 from burnish.judge import layout
 from burnish.judge.footprint import Footprint
 from burnish.judge.mailbox import Mailbox
+from burnish.judge.stopwatch import Stopwatch
 from burnish.judge.switches import switches
 from burnish.judge.threads import spread_threads
+from burnish.judge.tracer import Tracer
 from burnish.problems.reference import Reference, import_source
 
 
@@ -28,10 +29,8 @@ class Runner:
         self._mailbox = Mailbox.open(mailbox)
         self._on_gpu = self._reference.device.type == "cuda"
         # Bound before the Program is imported, so that patching them changes nothing.
-        self._clock = time.perf_counter
-        self._synchronize = torch._C._cuda_synchronize if self._on_gpu else lambda: None
-        cache_bytes = torch.cuda.get_device_properties().L2_cache_size if self._on_gpu else 0
-        self._evict = torch.empty(2 * cache_bytes, dtype=torch.uint8, device=device).zero_
+        self._stopwatch = watch = Stopwatch(self._reference.device)
+        self._clock, self._synchronize, self._timed = watch.clock, watch.synchronize, watch.timed
         self._models: dict[int, nn.Module] = {}
         self._buffers: dict[str, list[torch.Tensor]] = {}
         self._calls = 0
@@ -100,20 +99,18 @@ class Runner:
         self._synchronize()
         return peak
 
+    def trace(self, weights: int, shape: layout.Layout, calls: int) -> Any:
+        """A Timeline and the ModuleTimes. The profiler leaves launches slower, so time nothing after this."""
+        if not self._on_gpu:
+            spread_threads()
+        tracer = Tracer(self._stopwatch, lambda: self._arguments(shape, 0)[0])
+        return to_plain(tracer.trace(self._program, self._models[weights], calls))
+
     def rest(self) -> None:
         """Hands cached device memory back for others to use."""
         self._buffers.clear()
         if self._on_gpu:
             torch.cuda.empty_cache()
-
-    def _timed(self, model: nn.Module, arguments: list[Any]) -> tuple[Any, float]:
-        clock, synchronize = self._clock, self._synchronize
-        self._evict()
-        synchronize()
-        began = clock()
-        output = model(*arguments)
-        synchronize()
-        return output, clock() - began
 
     def _arguments(self, shape: layout.Layout, slot: int) -> tuple[list[Any], list[torch.Tensor]]:
         """In turn: at a new address, in the same object with its version unchanged, at a reused address."""

@@ -39,6 +39,13 @@ def size(count: int | None) -> str:
     return f"{count} B"
 
 
+def metric(value: float, unit: str) -> str:
+    for prefix, scale in (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if value >= scale:
+            return f"{value / scale:.1f} {prefix}{unit}"
+    return f"{value:.0f} {unit}"
+
+
 def scientific(value: float | None) -> str:
     if value is None:
         return MISSING

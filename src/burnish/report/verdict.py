@@ -19,10 +19,13 @@ def verdict_view(verdict: Verdict) -> View:
     facts = measured_facts(verdict)
     if verdict.first_call_s is not None:
         facts.append(("First call", units.duration(verdict.first_call_s)))
-    view += fact_table(facts)
-    if verdict.log.strip():
-        view += [literal("\nIts output ended with:"), literal(textwrap.indent(verdict.log.rstrip(), "  "))]
-    return view
+    return view + fact_table(facts) + log_view(verdict.log)
+
+
+def log_view(log: str) -> View:
+    if not log.strip():
+        return []
+    return [literal("\nIts output ended with:"), literal(textwrap.indent(log.rstrip(), "  "))]
 
 
 def headline(status: str, text: str) -> Text:
