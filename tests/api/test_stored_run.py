@@ -8,6 +8,7 @@ import torch
 
 import burnish
 from burnish.api.optimize import resume
+from burnish.core.result import FORMAT
 from burnish.runs.run import Run, read_result
 
 STORED = Path(__file__).parents[1] / "runs" / "stored" / "format-1-real"
@@ -42,7 +43,9 @@ def test_it_loads(folder):
 
 
 def test_it_resumes_with_a_larger_budget_and_asks_only_what_is_new(cpu, folder):
-    assert resume(folder, {"budget": {"max_queries": 4}}, machine=cpu).status == "waiting"
+    overrides = {"budget": {"max_queries": 4}, "search": {"cache": False}}
+    assert resume(folder, overrides, machine=cpu).status == "waiting"
+    assert read_result(folder).format == FORMAT
     (prompt,) = (folder / "exchange").iterdir()
     assert prompt.name == "pikeb-r02-c01.prompt.md"
     reply = "```python\nclass ModelNew(Model):\n    def forward(self, x):\n        return x\n```\n"

@@ -51,7 +51,7 @@ def test_each_flag_reaches_its_setting():
     flags = (
         "--device cpu --precision fp16 --atol 0 --rtol 0.5 --baselines eager,tuned, --program-timeout 9 "
         "--llm files --llm-url URL --llm-for fixer=command:a=b --strategy pike-b --no-rules --seed 0 "
-        "--max-queries 3 --max-cost 4 --max-time 5 --set pike.seeds=2 --set budget.max_time=6"
+        "--no-cache --max-queries 3 --max-cost 4 --max-time 5 --set pike.seeds=2 --set budget.max_time=6"
     )
     assert [invoke(command).exit_code, invoke(command, *flags.split()).exit_code] == [0, 0]
     assert given[0] == {}
@@ -66,7 +66,7 @@ def test_each_flag_reaches_its_setting():
         },
         "llm": {"spec": "files", "url": "URL"},
         "roles": {"fixer": {"spec": "command:a=b"}},
-        "search": {"strategy": "pike-b", "rules": False, "seed": 0},
+        "search": {"strategy": "pike-b", "rules": False, "seed": 0, "cache": False},
         "budget": {"max_queries": 3, "max_cost": 4, "max_time": 6},
         "pike": {"seeds": 2},
     }

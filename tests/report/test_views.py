@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from burnish.core.problem import Environment
-from burnish.core.result import Result
+from burnish.core.result import Contribution, Result
 from burnish.core.verdict import Baseline, OutputError, Ratio, Verdict
 from burnish.report import units
 from burnish.report.summary import summary
@@ -70,6 +70,22 @@ def rendered(view, width=200):
 )
 def test_the_summary_of_a_win(expected):
     assert expected in " ".join(rendered(summary(IMPROVED, Path("runs/conv"))).split())
+
+
+def test_the_summary_says_what_each_group_of_steps_gave():
+    contributions = (
+        Contribution("launch overhead", (), None),
+        Contribution("rewrites", ("folded 2 norms",), None),
+        Contribution("precision", ("autocast",), Ratio(2.0, 1.9, 2.1)),
+        Contribution("kernels", ("Inductor",), None),
+    )
+    text = " ".join(
+        rendered(summary(dataclasses.replace(IMPROVED, contributions=contributions), Path("r"))).split()
+    )
+    assert (
+        "applied rewrites - counted in precision folded 2 norms precision 2.00x 1.90 to 2.10 autocast "
+        "kernels - not measured Inductor Applied channels-last"
+    ) in text
 
 
 def test_the_reference_claims_no_speedup_over_itself():

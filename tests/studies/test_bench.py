@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -13,7 +14,7 @@ from burnish.api.config import settings_from
 from burnish.core.errors import LlmRefused, ProblemError, SetupError, UsageError
 from burnish.core.problem import Environment, Problem
 from burnish.core.query import Query
-from burnish.core.result import Progress, Result
+from burnish.core.result import FORMAT, Progress, Result
 from burnish.core.verdict import Ratio
 from burnish.report.progress import Board
 from burnish.runs.run import Run
@@ -216,6 +217,31 @@ def test_other_settings_are_refused_with_nothing_overwritten(bench, out, section
 def test_the_same_settings_in_other_words_are_accepted(bench):
     bench()
     assert bench(judge={"device": "cpu", "baselines": ["tuned", "compile"]}).status == "done"
+
+
+def test_the_cache_may_be_turned_off_between_sittings(bench, out):
+    bench(only=["1"], budget={"max_queries": 5})
+    bench(only=["1"], search={"cache": False})
+    with Run.open(out / "1_a") as run:
+        assert not run.journal.settings.search.cache
+
+
+def test_a_bench_of_format_1_goes_on(bench, script, suite, out):
+    tests = Path(__file__).parents[1]
+    shutil.copytree(tests / "studies" / "stored" / "format-1", out)
+    before = json.loads((out / "results.json").read_text())
+    kept = before["problems"][1]
+    with Run.open(shutil.copytree(tests / "runs" / "stored" / "format-1-real", out / kept["problem"])) as run:
+        (suite / f"{kept['problem']}.py").write_text(run.journal.problem.source)
+    (suite / "broken.py").write_text("broken")
+
+    bench(only=["1", kept["problem"]], **before["settings"])
+    assert script.calls == ["optimize 1_a"]
+    after = json.loads((out / "results.json").read_text())
+    rows = {row["problem"]: row for row in after["problems"]}
+    assert (before["format"], after["format"], rows["broken"]["status"]) == (1, FORMAT, "error")
+    eager = kept["baselines"]["eager"]["peak_memory_bytes"]
+    assert rows[kept["problem"]] == kept | {"contributions": [], "eager_peak_memory_bytes": eager}
 
 
 def test_another_kind_of_device_is_refused(bench, script):

@@ -109,9 +109,10 @@ def _check_continues(stored: Settings, settings: Settings, device: str | None) -
         baselines=stored.judge.baselines,
         program_timeout=stored.judge.program_timeout,
     )
+    search = dataclasses.replace(settings.search, cache=stored.search.cache)
     changed = [
         f"{section}.{field.name}"
-        for section, new in (("judge", judge), ("search", settings.search), ("pike", settings.pike))
+        for section, new in (("judge", judge), ("search", search), ("pike", settings.pike))
         for field in dataclasses.fields(new)
         if getattr(new, field.name) != getattr(getattr(stored, section), field.name)
     ]

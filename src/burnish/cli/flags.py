@@ -74,6 +74,9 @@ def search_flags(
     seed: Annotated[
         int | None, Option(metavar="N", help="Seeds the model's constructor. Default: 0.")
     ] = None,
+    no_cache: Annotated[
+        bool, Option("--no-cache", help="Measure each Region's choices anew, and keep them out of the cache.")
+    ] = False,
     config: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Settings from a file. Flags override it.")
     ] = None,
@@ -89,6 +92,7 @@ def search_flags(
         "search.strategy": strategy,
         "search.rules": False if no_rules else None,
         "search.seed": seed,
+        "search.cache": False if no_cache else None,
         "budget.max_queries": max_queries,
         "budget.max_cost": max_cost,
         "budget.max_time": max_time,

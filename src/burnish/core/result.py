@@ -8,8 +8,8 @@ from burnish.core.program import Origin
 from burnish.core.settings import Precision
 from burnish.core.verdict import Ratio, Verdict
 
-FORMAT = 1
-"""The version of `result.json` and of the journal."""
+FORMAT = 2
+"""The version of `result.json`, of the journal and of a bench's `results.json`."""
 
 RunStatus = Literal["improved", "unchanged", "waiting", "stopped", "unverifiable"]
 

@@ -1,11 +1,12 @@
 """The closing summary of a Run."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
-from burnish.core.result import Result
+from burnish.core.result import Contribution, Result
 from burnish.report import units
-from burnish.report.terminal import View, literal
+from burnish.report.terminal import View, literal, table
 from burnish.report.verdict import Fact, fact_table, headline, measured_facts, speed_table
 
 
@@ -16,14 +17,31 @@ def summary(result: Result, folder: Path) -> View:
     return [
         headline(result.status, f"{result.problem}: {result.reason}"),
         *speed_table(speedup, result.verdict),
+        *_gain_table(result.contributions),
         *fact_table(_facts(result)),
         literal(""),
         *_next_step(result, folder),
     ]
 
 
+def _gain_table(contributions: Sequence[Contribution]) -> View:
+    rows = []
+    for index, part in enumerate(contributions):
+        if part.gain:
+            cells = units.times(part.gain.ratio), units.interval(part.gain)
+        elif part.steps:
+            holder = next((later.group for later in contributions[index:] if later.gain), None)
+            cells = units.MISSING, f"counted in {holder}" if holder else "not measured"
+        else:
+            continue
+        rows.append((part.group, *cells, "\n".join(part.steps)))
+    return [literal(""), table(("from", "gain", "95% interval", "applied"), rows, right=(1,))] if rows else []
+
+
 def _facts(result: Result) -> list[Fact]:
-    facts = [("Applied", "\n".join(result.applied))] if result.applied else []
+    in_table = {step for part in result.contributions for step in part.steps}
+    applied = [step for step in result.applied if step not in in_table]
+    facts = [("Applied", "\n".join(applied))] if applied else []
     if result.verdict:
         facts += measured_facts(result.verdict)
     if result.needs_compiler:

@@ -75,6 +75,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
+        self._is_older = False
         with _explained(path):
             self._db = sqlite3.connect(path, check_same_thread=False)
         with contextlib.ExitStack() as on_failure:
@@ -174,13 +175,18 @@ class Journal:
             raise damaged(self._path, "it is not a Burnish journal")
         ((version,),) = self._rows("PRAGMA user_version")
         require_known_format(self._path, version)
+        self._is_older = version < FORMAT
         if self._rows("PRAGMA quick_check(1)") != [("ok",)]:
             raise damaged(self._path, "it fails SQLite's integrity check")
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, _explained(self._path), self._db:
+            changes = self._db.total_changes
             yield self._db
+            # Reading leaves an older journal as it is. A write may bring keys that its format lacks.
+            if self._is_older and self._db.total_changes > changes:
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _rows(self, statement: str, *values: Any) -> list[Any]:
         with self._transaction() as db:

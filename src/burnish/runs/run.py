@@ -1,6 +1,7 @@
 """A Run: one folder with the journal, the best Program and its Result."""
 
 import contextlib
+import dataclasses
 import fcntl
 import os
 import shlex
@@ -11,7 +12,7 @@ from typing import BinaryIO, Self
 from burnish.core.errors import SetupError, UsageError
 from burnish.core.plain import from_plain
 from burnish.core.problem import Problem
-from burnish.core.result import Result
+from burnish.core.result import FORMAT, Result
 from burnish.core.settings import Settings
 from burnish.runs import disk, strict_json
 from burnish.runs.journal import Journal, damaged, require_known_format
@@ -89,7 +90,8 @@ class Run:
         return run
 
     def save(self, result: Result, source: str) -> None:
-        text = strict_json.dumps(result, indent=2) + "\n"
+        # A Result that was read from an older Run is written with today's keys.
+        text = strict_json.dumps(dataclasses.replace(result, format=FORMAT), indent=2) + "\n"
         disk.write_atomically({self.folder / MODEL: source, self.folder / RESULT: text})
 
     def close(self) -> None:

@@ -115,6 +115,7 @@ def _run(path: Path, out: Path, settings: Settings, machine: Machine, board: Boa
         if Run.exists(folder):
             overrides = {name: to_plain(getattr(settings, name)) for name in ("budget", "llm", "roles")}
             overrides["judge"] = {"device": machine.environment.device}
+            overrides["search"] = {"cache": settings.search.cache}
             row = Row.of(name, resume(folder, overrides, machine=machine, progress=progress))
         else:
             row = Row.of(name, optimize(path, folder, settings, machine=machine, progress=progress))

@@ -174,7 +174,7 @@ def _require_no_smaller(out: Path, before: Budget, now: Budget) -> None:
 def _comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
     """Dotted keys. Which GPU is used, and in what order the baselines are named, makes no difference."""
     sections = to_plain(settings)
-    del sections["budget"]
+    del sections["budget"], sections["search"]["cache"]
     sections |= {f"roles.{role}": llm for role, llm in sections.pop("roles").items()}
     flat = {
         f"{name}.{key}": value

@@ -1,13 +1,15 @@
 """The content of a bench's `results.json`."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from burnish.core.problem import Environment
 from burnish.core.program import Origin
-from burnish.core.result import FORMAT, Result
+from burnish.core.result import FORMAT, Contribution, Result
 from burnish.core.settings import Settings
+from burnish.core.steps import GROUPS
 from burnish.core.verdict import Baseline, Ratio, Verdict
 from burnish.studies.scores import Score, score
 
@@ -37,10 +39,13 @@ class Row:
     elapsed_s: float = 0.0
     environment: Environment | None = None
     traceback: str | None = None
+    eager_peak_memory_bytes: int | None = None
+    contributions: tuple[Contribution, ...] = ()
 
     @staticmethod
     def of(problem: str, result: Result) -> "Row":
         verdict = result.verdict or Verdict("failed", "nothing was judged")
+        eager = verdict.baselines.get("eager")
         return Row(
             problem,
             result.status,
@@ -57,6 +62,8 @@ class Row:
             cost_usd=result.cost_usd,
             elapsed_s=result.elapsed_s,
             environment=result.environment,
+            eager_peak_memory_bytes=eager.peak_memory_bytes if eager else None,
+            contributions=result.contributions,
         )
 
     @property
@@ -72,6 +79,11 @@ class Row:
         speedup = (self.speedup or {}).get(baseline)
         return speedup.ratio if speedup else None
 
+    def gain_from(self, group: str) -> float | None:
+        return next(
+            (part.gain.ratio for part in self.contributions if part.group == group and part.gain), None
+        )
+
 
 @dataclass(frozen=True)
 class Results:
@@ -85,6 +97,8 @@ class Results:
     cost_usd: float | None
     scores: dict[str, Score]
     problems: tuple[Row, ...]
+    gains: dict[str, float] = field(default_factory=dict)
+    """For each group of steps, the geomean of its gain over the problems that have contributions."""
 
 
 def tally(
@@ -106,7 +120,15 @@ def tally(
         cost_usd=None if None in costs else sum(filter(None, costs), 0.0),
         scores={name: score([row.ratio_over(name) for row in rows]) for name in baselines},
         problems=tuple(rows),
+        gains=_gains([row for row in rows if row.contributions]),
     )
+
+
+def _gains(rows: Sequence[Row]) -> dict[str, float]:
+    """A group with no gain of its own counts as 1, so that the geomeans multiply as each row's gains do."""
+    if not rows:
+        return {}
+    return {group: statistics.geometric_mean(row.gain_from(group) or 1.0 for row in rows) for group in GROUPS}
 
 
 def _status(statuses: set[RowStatus]) -> BenchStatus:

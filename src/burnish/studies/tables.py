@@ -58,6 +58,13 @@ def markdown(results: Results) -> str:
         "Speedups are given with their 95% intervals.",
         _markdown_table(*_details(results)),
     ]
+    if results.gains:
+        blocks += [
+            "## What each group of steps gave",
+            "Each gain is over the Program with only the groups to its left; the first is over eager. "
+            "A dash counts as 1 in the geomean: the group was not used, or its gain is inside the next one.",
+            _markdown_table(*_gains(results)),
+        ]
     if unscored := _unscored(results):
         lines = (f"- {_escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in unscored)
         blocks += ["## Without a result", "\n".join(lines)]
@@ -90,7 +97,7 @@ def _scores(results: Results) -> Grid:
 
 def _details(results: Results) -> Grid:
     header = ["problem", "status", "time", *(f"over {name}" for name in results.scores)]
-    header += ["relative error", "peak memory", "needs Inductor", "search", "applied"]
+    header += ["relative error", "peak memory", "eager's peak memory", "needs Inductor", "search", "applied"]
     return header, [
         [
             row.problem,
@@ -99,12 +106,22 @@ def _details(results: Results) -> Grid:
             *(_speedup_cell(row, name) for name in results.scores),
             units.scientific(row.relative_error),
             units.size(row.peak_memory_bytes),
+            units.size(row.eager_peak_memory_bytes),
             "yes" if row.needs_compiler else "no" if row.origin else units.MISSING,
             units.duration(row.elapsed_s) if row.elapsed_s else units.MISSING,
             "; ".join(row.applied) or units.MISSING,
         ]
         for row in results.problems
     ]
+
+
+def _gains(results: Results) -> Grid:
+    rows = [
+        [row.problem, *(units.times(row.gain_from(group)) for group in results.gains)]
+        for row in results.problems
+        if row.contributions
+    ]
+    return ["problem", *results.gains], [*rows, ["geomean", *map(units.times, results.gains.values())]]
 
 
 def _speedup_cell(row: Row, baseline: str) -> str:
