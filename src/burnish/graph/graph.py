@@ -1,6 +1,6 @@
 """A model's captured computation, and the few operations that rewrites need on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,12 +66,28 @@ class Graph:
             if node.op == "call_function" and not node.users:
                 self.fx.erase_node(node)
 
+    def replace(self, old: Node, new: Node) -> None:
+        """Also erases what only `old` needed, so that a count of readers stays true."""
+        old.replace_all_uses_with(new)
+        pending = {old}
+        while pending:
+            pending.remove(node := max(pending))
+            if node.op == "call_function" and not node.users:
+                pending.update(node.all_input_nodes)
+                self.fx.erase_node(node)
+
+    def hoist(self, constants: Iterable[Node | None], before: Node) -> None:
+        """Moves constants, and what they are made from, ahead of `before`."""
+        for node in constants:
+            if node is not None and node > before:
+                self.hoist(node.all_input_nodes, before)
+                before.prepend(node)
+
     def independent(self) -> set[Node]:
         """The nodes whose values depend on the weights alone."""
         found = {node for node in self.fx.nodes if is_constant(node)}
         for node in self.fx.nodes:
-            random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            if node.op == "call_function" and not random and found.issuperset(node.all_input_nodes):
+            if node.op == "call_function" and not is_random(node) and found.issuperset(node.all_input_nodes):
                 found.add(node)
         return found
 
@@ -90,6 +106,10 @@ def is_call(node: Any, *targets: Any) -> bool:
 def is_constant(node: Any) -> bool:
     """A literal operand, such as an absent bias, counts too."""
     return not isinstance(node, Node) or bool(node.meta.get("constant"))
+
+
+def is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def make_constant(node: Node) -> None:

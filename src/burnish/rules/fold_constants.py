@@ -5,16 +5,32 @@ from typing import Any
 
 from torch import fx
 
-from burnish.graph.graph import Graph, aten, is_constant, make_constant, value
+from burnish.graph.graph import Graph, arguments, aten, is_constant, make_constant, value
+
+_SHAPE_ONLY = {
+    **dict.fromkeys((aten.zeros_like, aten.new_zeros), aten.zeros.default),
+    **dict.fromkeys((aten.ones_like, aten.new_ones), aten.ones.default),
+    **dict.fromkeys((aten.full_like, aten.new_full), aten.full.default),
+}
+"""These read no element of their operand."""
 
 
 def fold_constants(graph: Graph) -> bool:
+    shaped = [node for node in graph.calls(*_SHAPE_ONLY) if not is_constant(node)]
+    for node in shaped:
+        graph.replace(node, _from_its_shape(graph, node))
     foldable = [node for node in graph.independent() if not is_constant(node)]
     for node in foldable:
         make_constant(node)
     einsums = [node for node in graph.calls(aten.einsum) if not is_constant(node)]
     contracted = [node for node in einsums if _contract_constants(graph, node)]
-    return bool(foldable or contracted)
+    return bool(shaped or foldable or contracted)
+
+
+def _from_its_shape(graph: Graph, node: Any) -> fx.Node:
+    op, result = _SHAPE_ONLY[node.target.overloadpacket], value(node)
+    fill = [arguments(node)["fill_value"]] if op is aten.full.default else []
+    return graph.add(node, op, list(result.shape), *fill, dtype=result.dtype, device=result.device)
 
 
 def _contract_constants(graph: Graph, einsum: fx.Node) -> bool:

@@ -1,19 +1,20 @@
 """Runs the model in 16 bits. Derived weights are still computed in float32, and rounded once."""
 
 import math
+from collections.abc import Set
 from operator import getitem
 
 import torch
 from torch import fx
 
 from burnish.graph.graph import Graph, aten, is_call, is_constant, value
-from burnish.rules.fuse_attention import attention
+from burnish.rules.fuse_attention import activated_attention, attention
 
-_PRODUCTS = (
+PRODUCTS = (
     *(aten.linear, aten.matmul, aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.einsum),
     *(aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution),
     *(aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d),
-    *(aten.scaled_dot_product_attention, attention),
+    *(aten.scaled_dot_product_attention, attention, activated_attention),
 )
 # These leave 16-bit range or lose digits on ordinary values.
 _DELICATE = (
@@ -30,9 +31,13 @@ def scale_and_shift(shift: torch.Tensor, x: torch.Tensor, scale: torch.Tensor) -
     return torch.addcmul(shift, x, scale, out=torch.empty_like(x))
 
 
-def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
-    products = [node for node in graph.calls(*_PRODUCTS) if not is_constant(node)]
-    if not any(_has(node, torch.float32) for node in products):
+def narrowable(graph: Graph) -> list[fx.Node]:
+    """The float32 products of a call. Without one, 16 bits would only add casts."""
+    return [node for node in graph.calls(*PRODUCTS) if not is_constant(node) and _has(node, torch.float32)]
+
+
+def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = frozenset()) -> bool:
+    if all(node in kept_wide for node in narrowable(graph)):
         return False
     casts: dict[tuple[fx.Node, torch.dtype], fx.Node] = {}
 
@@ -42,7 +47,7 @@ def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
                 casts[old, to] = graph.add(node, aten._to_copy.default, old, dtype=to)
             node.replace_input_with(old, casts[old, to])
 
-    exact = _bound_for_integers(graph)
+    exact = _bound_for_integers(graph) | kept_wide
     for node in graph.walk():
         if is_constant(node):
             continue
@@ -50,7 +55,7 @@ def half_precision(graph: Graph, dtype: torch.dtype) -> bool:
         wide = [x for x in node.all_input_nodes if _has(x, torch.float32)]
         if is_call(node, *_DELICATE) or node in exact or _has_number_out_of_range(node, dtype):
             cast(node, narrow, torch.float32)
-        elif is_call(node, *_PRODUCTS):
+        elif is_call(node, *PRODUCTS):
             cast(node, wide, dtype)
         elif is_call(node, aten.batch_norm):
             continue  # It takes float32 statistics with 16-bit data.
@@ -77,7 +82,7 @@ def _bound_for_integers(graph: Graph) -> set[fx.Node]:
     pending = [node for node in graph.calls(aten._to_copy) if value(node).dtype in (torch.int32, torch.int64)]
     found: set[fx.Node] = set()
     while pending:
-        if (node := pending.pop()) not in found and not is_call(node, *_PRODUCTS):
+        if (node := pending.pop()) not in found and not is_call(node, *PRODUCTS):
             found.add(node)
             pending += [x for x in node.all_input_nodes if _has(x, torch.float32) or is_call(node, getitem)]
     return found

@@ -5,30 +5,49 @@ from functools import partial
 
 import torch
 
-from burnish.core.steps import FUSE_CONVOLUTIONS
+from burnish.core.steps import CHANNELS_LAST, FUSE_CONVOLUTIONS, HALF_PRECISION, MIXED_PRECISION
 from burnish.graph.graph import Graph
 from burnish.rules.channels_last import channels_last
+from burnish.rules.compose_linears import compose_linears
+from burnish.rules.drop_idle_work import drop_idle_work
 from burnish.rules.fold_constants import fold_constants
 from burnish.rules.fold_norms import fold_norms
+from burnish.rules.fold_shuffles import fold_shuffles
 from burnish.rules.fuse_attention import fuse_attention
 from burnish.rules.fuse_convolutions import fuse_convolutions
 from burnish.rules.half_precision import half_precision
 from burnish.rules.merge_groups import merge_groups
+from burnish.rules.merge_siblings import merge_siblings
+from burnish.rules.mixed_precision import Sample, mixed_precision
+from burnish.rules.name_activations import name_activations
+from burnish.rules.order_einsums import order_einsums
 from burnish.rules.pool_first import pool_first
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-def rewrites(precision: str) -> dict[str, Callable[[Graph], bool]]:
-    """In the order in which they are applied. Each changes the graph in place, and says whether it did."""
+def rewrites(precision: str, sample: Sample | None = None) -> dict[str, Callable[[Graph], bool]]:
+    """In the order in which they are applied. Each changes the graph in place, and says whether it did.
+
+    `sample` gives a reference model and its inputs. With it, fp16 has mixed precision as an alternative to
+    half precision, after which it finds nothing to change.
+    """
     dtype = DTYPES.get(precision)
+    mixed = partial(mixed_precision, sample=sample) if sample and precision == "fp16" else None
     return {
         "fold_constants": fold_constants,
+        "drop_idle_work": drop_idle_work,
         "fold_norms": fold_norms,
+        "name_activations": name_activations,
         "pool_first": pool_first,
         "fuse_attention": fuse_attention,
         "merge_groups": merge_groups,
-        **({"half_precision": partial(half_precision, dtype=dtype)} if dtype else {}),
-        "channels_last": channels_last,
+        "fold_shuffles": fold_shuffles,
+        "compose_linears": compose_linears,
+        "merge_siblings": merge_siblings,
+        "order_einsums": order_einsums,
+        **({HALF_PRECISION: partial(half_precision, dtype=dtype)} if dtype else {}),
+        **({MIXED_PRECISION: mixed} if mixed else {}),
+        CHANNELS_LAST: channels_last,
         FUSE_CONVOLUTIONS: fuse_convolutions,
     }
