@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -6,6 +7,8 @@ from burnish.workers.machine import Machine
 
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported.
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")):
         del os.environ[name]

@@ -1,0 +1,1 @@
+"""Triton kernels, one family a file, each beside a plain PyTorch twin. Programs get them pasted in."""

@@ -1,0 +1,121 @@
+"""Flash-style attention, which never stores the scores, for a softmax or any elementwise activation."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import triton
+import triton.language as tl
+
+from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.steps import apply_step, steps_twin
+
+
+def flash_attention_twin(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    out: torch.Tensor,
+    bias: torch.Tensor | None,
+    causal: bool,
+    scale: float,
+    activation: str,
+) -> torch.Tensor:
+    scores = q @ k.mT * scale + (0 if causal or bias is None else bias)
+    hidden = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1) & causal
+    if activation == "softmax":
+        return out.copy_(scores.masked_fill(hidden, -math.inf).softmax(-1) @ v)
+    return out.copy_(steps_twin(scores, [[activation]]).masked_fill(hidden, 0) @ v)
+
+
+def flash_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    out: torch.Tensor,
+    bias: torch.Tensor | None,
+    causal: bool,
+    scale: float,
+    activation: str,
+    tile: Sequence[int] = (64, 32, 4, 2),
+) -> torch.Tensor:
+    """A causal mask takes the place of `bias`. `tile` is queries, keys, warps and stages."""
+    *batch, M, D = q.shape
+    N, E = v.shape[-2:]
+    bias = None if causal or bias is None else bias.expand(*batch, M, N)
+    tensors = []
+    for t in (out, q, k, v, bias):
+        groups = range(len(batch)), [-2], [-1]
+        tensors += [t, () if t is None else place(by_dims(t.shape, *groups), t.stride())]
+    return launch(
+        flash_attention_kernel,
+        [math.prod(batch) * triton.cdiv(M, tile[0])],
+        *(*tensors, bool(causal), scale, activation, M, N, D, E, tile[0], tile[1]),
+        *(max(16, triton.next_power_of_2(size)) for size in (D, E)),
+        num_warps=tile[2],
+        num_stages=tile[3],
+    )
+
+
+@triton.jit
+def flash_attention_kernel(
+    out: tl.tensor,
+    OUT: tl.constexpr,
+    q: tl.tensor,
+    Q: tl.constexpr,
+    k: tl.tensor,
+    K: tl.constexpr,
+    v: tl.tensor,
+    V: tl.constexpr,
+    bias: tl.tensor,
+    BIAS: tl.constexpr,
+    CAUSAL: tl.constexpr,
+    SCALE: tl.constexpr,
+    ACTIVATION: tl.constexpr,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    D: tl.constexpr,
+    E: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BD: tl.constexpr,
+    BE: tl.constexpr,
+    EARLY: tl.constexpr,
+) -> None:
+    blocks: tl.constexpr = (M + BM - 1) // BM
+    batch = tl.program_id(0) // blocks
+    top = (blocks - 1 - tl.program_id(0) % blocks) * BM  # Under a causal mask the last rows take longest.
+    m, d, e = top + tl.arange(0, BM)[:, None], tl.arange(0, BD)[None, :], tl.arange(0, BE)[None, :]
+    await_inputs(EARLY)
+    queries = tl.load(pointers(q, Q, batch, m, d), (m < M) & (d < D), 0.0)
+    total, mass = tl.zeros((BM, BE), tl.float32), tl.zeros((BM,), tl.float32)
+    peak = tl.full((BM,), -3e38, tl.float32)
+    clear = (tl.minimum(top, N) if CAUSAL else N) // BN * BN  # Keys before this need no mask.
+    end = tl.minimum(top + BM, N) if CAUSAL else N
+    for masked in tl.static_range(2 if CAUSAL or N % BN else 1):
+        for start in range(clear if masked else 0, end if masked else clear, BN):
+            n = start + tl.arange(0, BN)
+            there = n[:, None] < N if masked else True
+            keys = tl.load(pointers(k, K, batch, n[:, None], d), there & (d < D), 0.0)
+            values = tl.load(pointers(v, V, batch, n[:, None], e), there & (e < E), 0.0)
+            scores = tl.dot(queries, tl.trans(keys), input_precision="tf32x3")
+            factor: tl.constexpr = 1.0 if len(BIAS) > 0 else SCALE
+            if len(BIAS) > 0:
+                at = pointers(bias, BIAS, batch, m, n[None, :])
+                scores = scores * SCALE + tl.load(at, (m < M) & (n[None, :] < N), 0.0).to(tl.float32)
+            seen = (n[None, :] < N) & (n[None, :] <= m) if CAUSAL else n[None, :] < N
+            if ACTIVATION == "softmax":
+                if masked:
+                    scores = tl.where(seen, scores, float("-inf"))
+                new_peak = tl.maximum(peak, tl.max(scores, 1) * (factor * 1.4426950408889634))
+                weights = tl.exp2(scores * (factor * 1.4426950408889634) - new_peak[:, None])
+                fade, peak = tl.exp2(peak - new_peak), new_peak
+                total, mass = total * fade[:, None], mass * fade + tl.sum(weights, 1)
+            else:
+                weights = apply_step(scores * factor, ACTIVATION, 0.0)
+                if masked:
+                    weights = tl.where(seen, weights, 0.0)
+            total = tl.dot(weights.to(values.dtype), values, total, input_precision="tf32x3")
+    if ACTIVATION == "softmax":
+        total /= mass[:, None]
+    tl.store(pointers(out, OUT, batch, m, e), total, (m < M) & (e < E))

@@ -1,0 +1,96 @@
+"""Convolution as an implicit matrix product, dense or grouped, over one to three dimensions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from burnish.kernels.elementwise import stage
+from burnish.kernels.places import place
+from burnish.kernels.product import product
+from burnish.kernels.steps import Steps, encode, steps_twin
+from burnish.kernels.windows import Window
+
+Geometry = Sequence[Sequence[int]]
+
+
+def convolution_twin(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    out: torch.Tensor,
+    window: Geometry,
+    before: Steps = (),
+    after: Steps = (),
+    pool: Any = None,
+    tf32: bool = False,
+) -> torch.Tensor:
+    dims, groups = x.dim() - 2, x.shape[1] // weight.shape[1]
+    y = steps_twin(getattr(F, f"conv{dims}d")(steps_twin(x, before), weight, None, *window, groups), after)
+    return out.copy_(getattr(F, f"{pool[0]}_pool{dims}d")(y, pool[1]) if pool else y)
+
+
+def convolution(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    out: torch.Tensor,
+    window: Geometry,
+    before: Steps = (),
+    after: Steps = (),
+    pool: Any = None,
+    tf32: bool = False,
+    staged: bool = False,
+    tile: Sequence[int] = (64, 32, 32, 4, 3, 1, 0),
+) -> torch.Tensor:
+    """`window` is stride, padding and dilation. `pool` is "max" or "avg" and a size, and comes last.
+
+    The operands of `before` are the same at every pixel.
+    """
+    if staged:
+        x, before = stage(x, before, weight.dtype, channels_last(x)), ()
+    sliding = Window(weight.shape[2:], *window)
+    images, channels, groups = x.shape[0], weight.shape[1], x.shape[1] // weight.shape[1]
+    kind, cell = pool or ("max", [1] * (x.dim() - 2))
+    positions = [
+        (size + 2 * pad - gap * (taps - 1) - 1) // by + 1
+        for size, taps, by, pad, gap in zip(x.shape[2:], *sliding, strict=True)
+    ]
+    N, by_pixel = len(weight) // groups, weight.stride(1) == 1
+
+    def pooled(pixels: Any) -> Any:
+        cells = list(zip(pixels[1:], cell, strict=True))
+        outer = [(size // side, step * side) for (size, step), side in cells]
+        return [pixels[0], *outer, *((side, step) for (_, step), side in cells)]
+
+    def depth(taps: Any, step: int) -> Any:  # In the order of the weight's memory.
+        return [*taps, (channels, step)] if by_pixel else [(channels, step), *taps]
+
+    def source(strides: Sequence[int]) -> Any:
+        start, pixels, taps = sliding.slide(strides, images, positions)
+        return start, [(groups, channels * strides[1])], pooled(pixels), depth(taps, strides[1])
+
+    def filters(strides: Sequence[int]) -> Any:
+        taps = list(zip(sliding.size, strides[2:], strict=True))
+        return 0, [(groups, N * strides[0])], depth(taps, strides[1]), [(N, strides[0])]
+
+    def result(strides: Sequence[int], final: bool = False) -> Any:
+        pixels = [(images, strides[0]), *zip(out.shape[2:] if final else positions, strides[2:], strict=True)]
+        return 0, [(groups, N * strides[1])], pixels if final else pooled(pixels), [(N, strides[1])]
+
+    M = out.numel() // len(weight) * math.prod(cell)
+    steps = encode(after, (images, len(weight), *positions), result)
+    return product(
+        (out, place(lambda strides: result(strides, final=True), out.stride()), *steps),
+        (x, place(source, x.stride()), *encode(before, x.shape, source)),
+        (weight, place(filters, weight.stride())),
+        (groups, M, N, math.prod(weight.shape[1:])),
+        tile,
+        tf32,
+        sliding.bounds(source, x.shape[2:], positions),
+        (kind, math.prod(cell)),
+    )
+
+
+def channels_last(x: torch.Tensor) -> torch.memory_format:
+    return {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.dim(), torch.contiguous_format)

@@ -1,0 +1,162 @@
+"""Pooling over sliding windows, and the mean over whole dimensions."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+import triton
+import triton.language as tl
+
+from burnish.kernels.convolution import Geometry
+from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.product import sum_splits
+from burnish.kernels.steps import Steps, apply_steps, encode, larger, steps_twin
+from burnish.kernels.windows import Window, taps_as_batch, within
+
+
+def pooling_twin(
+    x: torch.Tensor, out: torch.Tensor, kind: str, window: Geometry, before: Steps = (), after: Steps = ()
+) -> torch.Tensor:
+    pool, x = getattr(F, f"{kind[:3]}_pool{x.dim() - 2}d"), steps_twin(x, before)
+    if kind == "max":
+        y = pool(x, *window)
+        y = y if y.shape == out.shape else pool(x, *window, ceil_mode=True)
+    else:
+        y = pool(x, *window[:3], count_include_pad=kind == "avg")
+    return out.copy_(steps_twin(y, after))
+
+
+def pooling(
+    x: torch.Tensor,
+    out: torch.Tensor,
+    kind: str,
+    window: Geometry,
+    before: Steps = (),
+    after: Steps = (),
+    tile: Sequence[int] = (32, 64, 4),
+) -> torch.Tensor:
+    """`kind` is "max", "avg", or "avg_inside", which does not count padding.
+
+    `window` is size, stride, padding and dilation, and `tile` is pixels, channels and warps.
+    """
+    sliding = Window(*window)
+    source, result = taps_as_batch(sliding, out.shape), by_dims(out.shape, [], [0, *range(2, x.dim())], [1])
+    M, N, taps = out.numel() // x.shape[1], x.shape[1], math.prod(sliding.size)
+    return launch(
+        pooling_kernel,
+        [triton.cdiv(M, tile[0]) * triton.cdiv(N, tile[1])],
+        *(out, place(result, out.stride()), *encode(after, out.shape, result)),
+        *(x, place(source, x.stride()), *encode(before, x.shape, source)),
+        *(sliding.bounds(source, x.shape[2:], out.shape[2:]), kind, M, N, taps),
+        *(taps if taps <= 16 else min(sliding.size[-1], 9), tile[0], tile[1]),
+        num_warps=tile[2],
+    )
+
+
+@triton.jit
+def pooling_kernel(
+    out: tl.tensor,
+    OUT: tl.constexpr,
+    after: tl.tuple,
+    AFTER: tl.constexpr,
+    x: tl.tensor,
+    X: tl.constexpr,
+    before: tl.tuple,
+    BEFORE: tl.constexpr,
+    BOUNDS: tl.constexpr,
+    KIND: tl.constexpr,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    TAPS: tl.constexpr,
+    UNROLL: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    EARLY: tl.constexpr,
+) -> None:
+    across: tl.constexpr = (N + BN - 1) // BN
+    m = tl.program_id(0) // across * BM + tl.arange(0, BM)[:, None]
+    n = tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :]
+    inside = (m < M) & (n < N)
+    nothing: tl.constexpr = float("-inf") if KIND == "max" else 0.0
+    total = tl.full((BM, BN), nothing, tl.float32)
+    count = tl.zeros((BM, BN), tl.float32)
+    await_inputs(EARLY)
+    for tap in tl.range(TAPS, loop_unroll_factor=UNROLL):
+        seen = within(inside, BOUNDS, tap, m, n)
+        y = tl.load(pointers(x, X, tap, m, n), seen, nothing).to(tl.float32)
+        if len(BEFORE) > 0:
+            y = tl.where(seen, apply_steps(y, before, BEFORE, tap, m, n, n < N, seen), nothing)
+        total = larger(total, y) if KIND == "max" else total + y
+        count += seen.to(tl.float32)
+    if KIND != "max":
+        total = total * (1 / TAPS) if KIND == "avg" else total / tl.maximum(count, 1.0)
+    tl.store(pointers(out, OUT, 0, m, n), apply_steps(total, after, AFTER, 0, m, n, n < N, inside), inside)
+
+
+def mean_twin(
+    x: torch.Tensor, out: torch.Tensor, dims: Sequence[int], before: Steps = (), after: Steps = ()
+) -> torch.Tensor:
+    return out.copy_(steps_twin(steps_twin(x, before).mean(list(dims), True).reshape(out.shape), after))
+
+
+def mean(
+    x: torch.Tensor,
+    out: torch.Tensor,
+    dims: Sequence[int],
+    before: Steps = (),
+    after: Steps = (),
+    tile: Sequence[int] = (64, 32, 4, 1),
+) -> torch.Tensor:
+    """`out` keeps `dims` with size 1, or drops them. `tile` is rows, columns, warps and splits of the rows."""
+    BM, BN, warps, splits = tile
+    order = sorted(range(x.dim()), key=lambda d: (x.shape[d] > 1, -x.stride(d)))
+    kept, summed = ([d for d in order if (d in dims) == is_summed] for is_summed in (False, True))
+    source = by_dims(x.shape, kept[:-1], summed, kept[-1:])
+    same = [d - sum(gone < d for gone in dims) * (out.dim() < x.dim()) for d in kept]
+    result = by_dims(out.shape, same[:-1], [], same[-1:])
+    B, M, N = (math.prod(x.shape[d] for d in group) for group in (kept[:-1], summed, kept[-1:]))
+    target = final = (out, place(result, out.stride()), *encode(after, out.shape, result))
+    if splits > 1:
+        parts = out.new_empty((splits, B, 1, N), dtype=torch.float32)
+        target = parts, (0, ((0, N),), (), ((0, 1),)), (), ()
+    launch(
+        mean_kernel,
+        [B * triton.cdiv(N, BN), splits],
+        *(*target, x, place(source, x.stride()), *encode(before, x.shape, source), B, M, N, BM, BN, splits),
+        num_warps=warps,
+    )
+    return sum_splits(parts, final) if splits > 1 else out
+
+
+@triton.jit
+def mean_kernel(
+    out: tl.tensor,
+    OUT: tl.constexpr,
+    after: tl.tuple,
+    AFTER: tl.constexpr,
+    x: tl.tensor,
+    X: tl.constexpr,
+    before: tl.tuple,
+    BEFORE: tl.constexpr,
+    BATCHES: tl.constexpr,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    SPLITS: tl.constexpr,
+    EARLY: tl.constexpr,
+) -> None:
+    across: tl.constexpr = (N + BN - 1) // BN
+    batch, split = tl.program_id(0) // across, tl.program_id(1)
+    n = tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :]
+    total = tl.zeros((BM, BN), tl.float32)
+    await_inputs(EARLY)
+    for step in range((M + SPLITS * BM - 1) // (SPLITS * BM)):
+        m = (step * SPLITS + split) * BM + tl.arange(0, BM)[:, None]
+        inside = (m < M) & (n < N)
+        y = tl.load(pointers(x, X, batch, m, n), inside, 0.0)
+        total += tl.where(inside, apply_steps(y, before, BEFORE, batch, m, n, n < N, inside), 0.0)
+    row = tl.zeros((1, 1), tl.int32)
+    result = apply_steps(tl.sum(total, 0, keep_dims=True) / M, after, AFTER, batch, row, n, n < N, n < N)
+    tl.store(pointers(out, OUT, split * BATCHES + batch, row, n), result, n < N)

@@ -1,0 +1,158 @@
+"""The tensor-core kernel under both `convolution` and `matmul`, and the sum that ends a split reduction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+
+from burnish.kernels.places import await_inputs, launch, pointers
+from burnish.kernels.steps import apply_steps, larger
+from burnish.kernels.windows import within
+
+
+def product(
+    out: Sequence[Any],
+    a: Sequence[Any],
+    b: Sequence[Any],
+    sizes: Sequence[int],
+    tile: Sequence[int],
+    tf32: bool,
+    bounds: Any = (),
+    pool: tuple[str, int] = ("max", 1),
+) -> torch.Tensor:
+    """`out` and `a` are a tensor, its place and its encoded steps; `b` is a tensor and its place.
+
+    `tile` is rows, columns, depth, warps, stages, splits of the depth, and whether `a` is read by column.
+    """
+    B, M, N, K = sizes
+    BM, BN, BK, warps, stages, splits, by_column = tile
+    weight, (start, batches, depth, columns) = b
+    pitch = 1
+    if len(columns) == 1 and columns[0][1] == K:
+        pitch, columns = K, ((0, 1),)
+    # Layers that differ only in depth share one compiled kernel.
+    free = [size if size % 16 == 0 and size > 2 * BK else tl.constexpr(size) for size in (K, pitch)]
+    target = out
+    if splits > 1:
+        parts = out[0].new_empty((splits, B, M, N), dtype=torch.float32)
+        target = parts, (0, ((0, M * N),), ((0, N),), ((0, 1),)), (), ()
+    launch(
+        product_kernel,
+        [B * triton.cdiv(M, BM) * triton.cdiv(N, BN), splits],
+        *(*target, *a, weight, (start, batches, depth, columns), bounds, pool),
+        *(B, M, N, *free, BM, BN, BK, splits, by_column, "tf32" if tf32 else "tf32x3"),
+        num_warps=warps,
+        num_stages=stages,
+    )
+    return sum_splits(parts, out) if splits > 1 else out[0]
+
+
+def round_to_tf32(weight: torch.Tensor) -> torch.Tensor:
+    """Tensor cores cut a float32's last bits off, which would shrink every layer's result a little."""
+    return ((weight.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32).where(weight == weight, weight)
+
+
+@triton.jit
+def product_kernel(
+    out: tl.tensor,
+    OUT: tl.constexpr,
+    after: tl.tuple,
+    AFTER: tl.constexpr,
+    a: tl.tensor,
+    A: tl.constexpr,
+    before: tl.tuple,
+    BEFORE: tl.constexpr,
+    b: tl.tensor,
+    B: tl.constexpr,
+    BOUNDS: tl.constexpr,
+    POOL: tl.constexpr,
+    BATCHES: tl.constexpr,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.tensor,
+    pitch: tl.tensor,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    SPLITS: tl.constexpr,
+    BY_COLUMN: tl.constexpr,
+    FLOAT32_AS: tl.constexpr,
+    EARLY: tl.constexpr,
+) -> None:
+    across: tl.constexpr = (N + BN - 1) // BN
+    batch = tl.program_id(0) // across % BATCHES
+    down = tl.program_id(0) // (across * BATCHES)
+    m = down * BM + tl.arange(0, BM)
+    n = tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :]
+    split = tl.program_id(1) if SPLITS > 1 else 0
+    total = tl.zeros((BM, BN), tl.float32)
+    await_inputs(EARLY)
+    for step in range((K + SPLITS * BK - 1) // (SPLITS * BK)):
+        k = (step * SPLITS + split) * BK + tl.arange(0, BK)
+        if BY_COLUMN:
+            rows, depth = m[None, :], k[:, None]
+        else:
+            rows, depth = m[:, None], k[None, :]
+        inside = within((rows < M) & (depth < K), BOUNDS, batch, rows, depth)
+        x = tl.load(pointers(a, A, batch, rows, depth), inside, 0.0)
+        if len(BEFORE) > 0:
+            x = tl.where(inside, apply_steps(x, before, BEFORE, batch, rows, depth, depth < K, inside), 0.0)
+        y = tl.load(pointers(b, B, batch, k[:, None], n * pitch), (k[:, None] < K) & (n < N), 0.0)
+        x = x.to(y.dtype)
+        if BY_COLUMN:
+            x = tl.trans(x)
+        if y.dtype != tl.float32:
+            total = tl.dot(x, y, total)
+        else:
+            if FLOAT32_AS == "tf32":  # Rounded, as `round_to_tf32` has rounded the weights.
+                x = tl.where(x == x, (x.to(tl.int32, bitcast=True) + 0x1000).to(tl.float32, bitcast=True), x)
+            total = tl.dot(x, y, total, input_precision=FLOAT32_AS)
+    m = m[:, None]
+    inside = (m < M) & (n < N)
+    total = apply_steps(total, after, AFTER, batch, m, n, n < N, inside)
+    if POOL[1] > 1:  # The rows of one window lie side by side.
+        area: tl.constexpr = POOL[1]
+        windows = tl.reshape(total, (BM // area, area, BN))
+        total = tl.reduce(windows, 1, larger) if POOL[0] == "max" else tl.sum(windows, 1) / area
+        m = down * (BM // area) + tl.arange(0, BM // area)[:, None]
+        inside = (m < M // area) & (n < N)
+    tl.store(pointers(out, OUT, split * BATCHES + batch, m, n), total, inside)
+
+
+def sum_splits(parts: torch.Tensor, out: Sequence[Any]) -> torch.Tensor:
+    """Adds up `parts`, [splits, batch, rows, columns], in a fixed order, then applies the steps of `out`."""
+    splits, B, M, N = parts.shape
+    BN = min(128, triton.next_power_of_2(N))
+    BM = min(512 // BN, triton.next_power_of_2(M))
+    grid = [B * triton.cdiv(M, BM) * triton.cdiv(N, BN)]
+    return launch(sum_splits_kernel, grid, *out, parts, splits, B, M, N, BM, BN)
+
+
+@triton.jit
+def sum_splits_kernel(
+    out: tl.tensor,
+    OUT: tl.constexpr,
+    after: tl.tuple,
+    AFTER: tl.constexpr,
+    parts: tl.tensor,
+    SPLITS: tl.constexpr,
+    BATCHES: tl.constexpr,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    EARLY: tl.constexpr,
+) -> None:
+    across: tl.constexpr = (N + BN - 1) // BN
+    batch = tl.program_id(0) // across % BATCHES
+    m = tl.program_id(0) // (across * BATCHES) * BM + tl.arange(0, BM)[:, None]
+    n = tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :]
+    inside = (m < M) & (n < N)
+    total = tl.zeros((BM, BN), tl.float32)
+    await_inputs(EARLY)
+    for split in tl.static_range(SPLITS):
+        total += tl.load(parts + ((split * BATCHES + batch) * M + m) * N + n, inside, 0.0)
+    total = apply_steps(total, after, AFTER, batch, m, n, n < N, inside)
+    tl.store(pointers(out, OUT, batch, m, n), total, inside)

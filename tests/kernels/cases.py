@@ -1,0 +1,227 @@
+"""Calls of every kernel at odd sizes and strides, for the interpreter, the compiler and a GPU."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from burnish.kernels.attention import flash_attention, flash_attention_twin
+from burnish.kernels.convolution import convolution, convolution_twin
+from burnish.kernels.depthwise import depthwise, depthwise_twin
+from burnish.kernels.elementwise import elementwise, elementwise_twin
+from burnish.kernels.matmul import matmul, matmul_twin
+from burnish.kernels.norm import layer_norm, layer_norm_twin
+from burnish.kernels.pooling import mean, mean_twin, pooling, pooling_twin
+from burnish.kernels.product import round_to_tf32
+from burnish.kernels.small_linear import small_linear, small_linear_twin
+from burnish.kernels.steps import TWINS
+
+TWIN = {
+    flash_attention: flash_attention_twin,
+    convolution: convolution_twin,
+    depthwise: depthwise_twin,
+    elementwise: elementwise_twin,
+    matmul: matmul_twin,
+    layer_norm: layer_norm_twin,
+    mean: mean_twin,
+    pooling: pooling_twin,
+    small_linear: small_linear_twin,
+}
+TOLERANCE = {torch.float32: 2e-5, torch.float16: 3e-3, torch.bfloat16: 2.5e-2}
+_BINARY = ("add", "sub", "mul", "div", "subtract_from", "at_least", "at_most", "leaky_relu")
+RELU = ["relu"]
+
+
+@dataclass
+class Maker:
+    device: str
+    dtype: torch.dtype
+
+    def __call__(self, *shape, order=None, dtype=None, gaps=False, scale=1.0):
+        """`order` lists the dimensions from outermost to innermost. With `gaps` it is a slice of more."""
+        order = order or range(len(shape))
+        sizes = [shape[d] + 3 * gaps for d in order]
+        x = (torch.randn(sizes) * scale).to(self.device, dtype or self.dtype)
+        x = x.permute([list(order).index(d) for d in range(len(shape))])
+        return x[tuple(slice(int(gaps), gaps + size) for size in shape)]
+
+    def last(self, *shape, **options):
+        return self(*shape, order=[0, *range(2, len(shape)), 1], **options)
+
+    def weight(self, *shape, last=False):
+        return (self.last if last else self)(*shape, scale=math.prod(shape[1:]) ** -0.5)
+
+    def affine(self, *shape):
+        return [["mul", self(*shape, dtype=torch.float32)], ["add", self(*shape, dtype=torch.float32)], RELU]
+
+
+def call(function, *args, **kwargs):
+    return function, args, kwargs
+
+
+def window(stride, padding, dilation=1, dims=2):
+    return [[number] * dims for number in (stride, padding, dilation)]
+
+
+F32 = {"dtype": torch.float32}
+CASES = {
+    "convolution 3x3 with a residual": lambda t: call(
+        convolution,
+        *(t.last(2, 24, 7, 9), t.weight(40, 24, 3, 3, last=True), t.last(2, 40, 7, 9), window(1, 1)),
+        after=[["add", t(40, 1, 1)], ["add", t(2, 40, 7, 9)], RELU],
+    ),
+    "convolution of a float32 image, read by column": lambda t: call(
+        convolution,
+        *(t(2, 3, 15, 13, **F32), t.weight(10, 3, 7, 7), t.last(2, 10, 8, 7, gaps=True), window(2, 3)),
+        tile=(64, 16, 32, 4, 2, 1, 1),
+    ),
+    "convolution with a prologue, into float32": lambda t: call(
+        convolution,
+        *(t.last(1, 19, 9, 8, gaps=True), t.weight(5, 19, 3, 2, last=True), t(1, 5, 9, 5, **F32)),
+        [[1, 2], [2, 1], [2, 1]],
+        before=t.affine(19, 1, 1),
+    ),
+    "convolution in groups, split": lambda t: call(
+        convolution,
+        *(t.last(2, 48, 5, 5), t.weight(21, 16, 3, 3, last=True), t.last(2, 21, 5, 5), window(1, 1)),
+        after=[["add", t(21, 1, 1)], RELU],
+        tile=(32, 16, 32, 4, 3, 4, 0),
+    ),
+    "convolution 1x1, staged": lambda t: call(
+        convolution,
+        *(t(2, 96, 5, 7, **F32), t.weight(33, 96, 1, 1, last=True), t.last(2, 33, 5, 7), window(1, 0)),
+        before=[["mul", t(2, 96, 1, 1)]],
+        staged=True,
+    ),
+    "convolution then max pooling": lambda t: call(
+        convolution,
+        *(t(2, 2, 11, 12), t.weight(6, 2, 5, 5), t(2, 6, 3, 4), window(1, 0)),
+        after=[["add", t(6, 1, 1)], RELU],
+        pool=["max", [2, 2]],
+    ),
+    "convolution in three dimensions then average pooling": lambda t: call(
+        convolution,
+        *(t.last(1, 4, 4, 5, 6), t.weight(9, 4, 3, 3, 3, last=True), t(1, 9, 2, 2, 3), window(1, 1, dims=3)),
+        after=[["mul", t(1, 9, 4, 5, 6)]],
+        pool=["avg", [2, 2, 2]],
+    ),
+    "convolution in one dimension": lambda t: call(
+        convolution, t(3, 14, 17), t.weight(14, 7, 1), t(3, 14, 17, order=[2, 0, 1]), window(1, 0, dims=1)
+    ),
+    "linear": lambda t: call(
+        matmul,
+        *(t(3, 23, 112, **F32), t.weight(37, 112), t(3, 23, 37), "abk,nk->abn"),
+        after=[["add", t(37)], ["gelu"], ["add", t(3, 23, 37, order=[1, 0, 2])]],
+    ),
+    "einsum": lambda t: call(
+        matmul,
+        *(t(2, 9, 3, 11, gaps=True), t(3, 2, 5, 9, 4, scale=0.3), t(2, 5, 3, 11, 4), "bshp,hblsz->blhpz"),
+        before=[["mul", t(9, 1, 1)]],
+        tile=(16, 16, 16, 2, 2, 1, 0),
+    ),
+    "depthwise 3x3": lambda t: call(
+        depthwise,
+        *(t.last(2, 40, 7, 9), t.weight(40, 1, 3, 3), t.last(2, 40, 7, 9), window(1, 1)),
+        after=[["add", t(40, 1, 1)], ["at_least", 0], ["at_most", 6]],
+    ),
+    "depthwise 7x5 with a prologue": lambda t: call(
+        depthwise,
+        *(t(1, 5, 12, 11, **F32), t.weight(5, 1, 7, 5), t.last(1, 5, 6, 7, gaps=True), window(2, 3)),
+        before=t.affine(5, 1, 1),
+    ),
+    "max pooling that overhangs": lambda t: call(
+        pooling, t.last(2, 20, 8, 10), t.last(2, 20, 4, 5), "max", [[3, 3], *window(2, 0)]
+    ),
+    "max pooling, padded": lambda t: call(
+        pooling, t(1, 7, 9, 6, **F32), t(1, 7, 9, 6), "max", [[3, 3], *window(1, 1)], before=[["sub", 5]]
+    ),
+    "average pooling with a prologue": lambda t: call(
+        pooling,
+        *(t(2, 9, 7, 9, **F32), t.last(2, 9, 4, 5), "avg", [[3, 3], *window(2, 1)]),
+        before=t.affine(9, 1, 1),
+    ),
+    "average pooling that does not count padding": lambda t: call(
+        pooling, t(2, 3, 11), t(2, 3, 6), "avg_inside", [[5], *window(2, 2, dims=1)], after=[RELU]
+    ),
+    "mean over pixels, split": lambda t: call(
+        mean,
+        *(t.last(2, 37, 9, 11), t(2, 37, 1, 1), [2, 3]),
+        before=t.affine(37, 1, 1),
+        after=[["add", t(37, 1, 1)]],
+        tile=(16, 32, 4, 4),
+    ),
+    "mean over a middle dimension": lambda t: call(mean, t(3, 70, 5, gaps=True), t(3, 5, **F32), [1]),
+    "mean of everything": lambda t: call(mean, t(9, 31), t(1, 1), [0, 1]),
+    "layer norm of a kept sum": lambda t: call(
+        layer_norm,
+        *(t(3, 7, 50), t(3, 7, 50), 1, 1e-5),
+        before=[["add", t(3, 7, 50, order=[2, 0, 1], **F32)]],
+        after=t.affine(50),
+        keep=t(3, 7, 50),
+        tile=(4, 4),
+    ),
+    "layer norm over two dimensions": lambda t: call(
+        layer_norm, t(5, 6, 7, gaps=True), t(5, 6, 7, **F32), 2, 1e-3, after=[["add", t(5, 6, 7)]]
+    ),
+    "small linear": lambda t: call(
+        small_linear,
+        *(t(3, 100, **F32), t.weight(37, 100), t(3, 37), 1),
+        before=[RELU],
+        after=[["add", t(37)], ["tanh"], ["add", t(3, 37)]],
+    ),
+    "small linear chain over channels": lambda t: call(
+        small_linear,
+        *(t(2, 45, 1, 2), t.weight(21, 11), t.last(2, 21, 1, 2), 1),
+        first=t.weight(11, 45),
+        between=[["add", t(11, 1, 1)], ["sigmoid"]],
+    ),
+    "softmax attention with a bias": lambda t: call(
+        flash_attention,
+        *(t(2, 3, 21, 24), t(2, 3, 49, 24), t(2, 3, 49, 10), t(2, 3, 21, 10, order=[0, 2, 1, 3])),
+        *(t(3, 21, 49), False, 0.2, "softmax"),
+    ),
+    "causal softmax attention": lambda t: call(
+        flash_attention,
+        *(t(2, 75, 16), t(2, 75, 16, gaps=True), t(2, 75, 16), t(2, 75, 16), None, True, 0.25, "softmax"),
+        tile=(32, 16, 2, 2),
+    ),
+    "causal relu attention": lambda t: call(
+        flash_attention, t(70, 32), t(90, 32), t(90, 32), t(70, 32, **F32), None, True, 0.1, "relu"
+    ),
+    "sigmoid attention": lambda t: call(
+        flash_attention, t(9, 8), t(40, 8), t(40, 8), t(9, 8), None, False, 0.5, "sigmoid"
+    ),
+    "a change of layout and dtype": lambda t: call(elementwise, t(2, 37, 5, 7, **F32), t.last(2, 37, 5, 7)),
+    "a broadcast copy into a slice": lambda t: call(elementwise, t(5, 1), t(3, 5, 4, gaps=True)),
+    "one element": lambda t: call(elementwise, t(1), t(1), after=[["mul", t(1)]]),
+} | {
+    f"the step {name}": lambda t, name=name: call(
+        elementwise, t(9, 33, scale=3), t(9, 33), after=[[name, *[0.7] * (name in _BINARY)]]
+    )
+    for name in TWINS
+}
+
+
+def make(name, device, dtype):
+    torch.manual_seed(0)
+    return CASES[name](Maker(device, dtype))
+
+
+def with_tf32(device):
+    function, (x, weight, *rest), kwargs = make("convolution 3x3 with a residual", device, torch.float32)
+    return function, (x, round_to_tf32(weight), *rest), kwargs | {"tf32": True}
+
+
+def check(function, args, kwargs, tolerance):
+    """The kernel agrees with its twin in float64, and writes nothing outside its results."""
+    options = {key: item for key, item in kwargs.items() if key not in ("tile", "staged")}
+    exact_args, exact_options = tree_map_only(torch.Tensor, torch.Tensor.double, (args, options))
+    wanted = TWIN[function](*exact_args, **exact_options)
+    out = args[next(i for i, item in enumerate(exact_args) if item is wanted)]
+    whole = torch.empty(0, dtype=out.dtype, device=out.device).set_(out.untyped_storage()).fill_(math.nan)
+    pairs = [(function(*args, **kwargs), wanted)]
+    pairs += [(kwargs["keep"], exact_options["keep"])] if "keep" in kwargs else []
+    for got, exact in pairs:
+        torch.testing.assert_close(got.double(), exact, rtol=0, atol=tolerance * float(exact.abs().max()))
+    assert int((~whole.isnan()).sum()) == out.numel()
