@@ -129,8 +129,9 @@ def test_the_reference_on_a_gpu(cuda):
 @pytest.mark.gpu
 def test_a_cuda_graph_is_one_launch_and_still_has_modules(cuda, emit):
     found, _ = profiled(cuda, PROBLEM, emit("cuda", "fold_norms", "cuda_graph"))
-    assert found.timeline.launches == 3  # With the copies in and out.
-    assert sum(row.count for row in found.timeline.kernels) > 4
+    # With the copies in and out, and two fills where torch sets its random state before a replay.
+    assert found.timeline.launches in (3, 5)
+    assert sum(row.count for row in found.timeline.kernels) > found.timeline.launches
     assert found.timeline.synchronizations == 0
     assert {"body.2", "head"} <= timed_modules(found)
 

@@ -13,9 +13,7 @@ def profile(
     problem: Annotated[Path, Argument(metavar="PROBLEM", help="The file with the reference Model.")],
     program: Annotated[
         Path | None,
-        Argument(
-            metavar="[PROGRAM]", help="A file with ModelNew, or a Run's folder. Default: the reference."
-        ),
+        Argument(metavar="PROGRAM", help="A file with ModelNew, or a Run's folder. Default: the reference."),
     ] = None,
     device: Device = None,
     precision: Annotated[
