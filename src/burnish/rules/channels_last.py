@@ -18,7 +18,11 @@ def channels_last(graph: Graph) -> bool:
     for node in graph.walk():
         if node in convolutions:
             if not _is_channels_last(operand(node, 0)):
-                _convert(graph, _earliest(operand(node, 0)))
+                image = _earliest(operand(node, 0))
+                _convert(graph, image)
+                while (image := image.next) is not node:  # The walk has passed ops whose layout now differs.
+                    if image.op == "call_function" and not is_constant(image):
+                        graph.infer(image)
             if is_constant(weight := operand(node, 1)):
                 form = _FORMATS[value(weight).dim()]
                 set_operand(node, 1, graph.add(node, aten._to_copy.default, weight, memory_format=form))
