@@ -2,8 +2,11 @@ import random
 
 import pytest
 import torch
+import torch.nn.functional as F
+from torch import nn
 
 from tests.graph.bench import Bench, assert_same, is_fast, problem
+from tests.rules.cases import Case, Draw, Rewritten, seeds
 
 INIT = """
     self.register_buffer("mask", torch.ones(5, 5).tril())
@@ -59,7 +62,13 @@ def test_masks_and_biases(scores):
         ("S", "(p := s.softmax(-1)) @ v, p"),
         ("S", "s.softmax(-1) @ v, s"),
         ("S", "s.softmax(-1) @ v[:1]"),
-        ("S", "s.relu() @ v"),
+        ("S", "s.tanh() @ v"),
+        ("S.masked_fill(self.mask == 0, 0.5)", "s.relu() @ v"),
+        ("S.masked_fill(self.mask == 0, -1.0) + self.bias", "s.relu() @ v"),
+        ("S.masked_fill(self.mask == 0, -5.0)", "s.sigmoid() @ v"),
+        ("S.masked_fill(self.mask == 0, -1e4) / 5e3", "s.sigmoid() @ v"),
+        ("S.masked_fill(self.mask == 0, float('-inf'))", "F.silu(s) @ v"),
+        ("v[0, :, :, :5] @ self.bias", "s.relu() @ self.bias"),
         ("S * -1", None),
         ("S * self.bias", None),
         ("(S + self.bias) * self.heat", None),
@@ -98,3 +107,47 @@ def test_it_combines_with_the_other_rewrites(fill):
     bench = attention(f"(S / 2).masked_fill(self.mask == 0, {fill})", precision="fp16")
     assert bench.rewrites == ["fold_constants", "fuse_attention", "half_precision"]
     bench.check(bench.emit(*bench.rewrites), 0.01)
+
+
+@pytest.mark.parametrize("seed", seeds)
+def test_any_activation_with_any_mask_that_stays_exact(seed):
+    draw, cases = Draw(seed), []
+    for activation, fill in [
+        (nn.Softmax(-1), None),
+        (nn.Softmax(-1), float("-inf")),
+        (torch.relu, None),
+        (torch.relu, float("-inf")),
+        (torch.relu, 0.0),
+        (torch.sigmoid, -1e4),
+        (torch.sigmoid, float("-inf")),
+        (F.silu, None),
+    ]:
+        batch, (queries, keys, depth, width) = draw.sizes(draw.randint(0, 2), 1, 3), draw.sizes(4, 2, 6)
+        hidden, biased = draw.randint(1, 2), draw.flag()
+
+        def forward(m, q, k, v, activation=activation, fill=fill, hidden=hidden, biased=biased):
+            scores = (q * 0.5) @ (k / 3).transpose(-1, -2) * 2
+            scores = scores + m.bias if biased else scores
+            mask = torch.ones(m.bias.shape, dtype=torch.bool).triu(hidden)
+            return activation(scores if fill is None else scores.masked_fill(mask, fill)) @ v
+
+        shapes = (queries, depth), (keys, depth), (keys, width)
+        inputs = (draw.tensor(*batch, *shape) for shape in shapes)
+        cases.append(Case(forward, *inputs, bias=draw.tensor(queries, keys)))
+    assert Rewritten(cases, "fuse_attention").ops == ["attention"] * 2 + ["activated_attention"] * 6
+
+
+def test_activated_attention_is_a_product_to_half_precision():
+    bench = attention("S.masked_fill(padding, float('-inf'))", result="s.relu() @ v", precision="fp16")
+    bench.check(bench.emit("fuse_attention", "half_precision"), 0.01)
+    assert "float16" in bench.compute("fuse_attention", "half_precision").partition("activated_attention")[0]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_multihead_attention_leaves_no_elementwise_pass(masked):
+    def forward(m, x):
+        return m.attention(x, x, x, attn_mask=m.bias if masked else None)[0]
+
+    case = Case(forward, torch.randn(5, 2, 8), attention=nn.MultiheadAttention(8, 2), bias=torch.randn(5, 5))
+    result = Rewritten([case], "fuse_attention")
+    assert (result.count("attention"), result.count("mul", "div", "add", "softmax", "bmm")) == (1, 0)

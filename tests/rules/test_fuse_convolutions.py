@@ -7,6 +7,7 @@ from burnish.graph.emit import emit
 from burnish.graph.graph import value
 from burnish.rules.fuse_convolutions import fuse_convolutions
 from tests.graph.bench import Bench, assert_same, problem
+from tests.rules.cases import Draw, seeds
 
 IMAGE = "torch.randn(2, 8, 6, 6)"
 FUSED = [
@@ -39,7 +40,13 @@ def convolution_add_relu(x, weight, z, alpha, bias, stride, padding, dilation, g
     return (F.conv2d(x, weight, bias, stride, padding, dilation, groups) + alpha * z).relu()
 
 
-@pytest.mark.parametrize(("forward", "window"), FUSED)
+def random_window(seed):
+    draw = Draw(seed)
+    options = ", ".join(f"{name}={sizes}" for name, sizes in draw.window(2).items())
+    return "F.relu(self.conv(x.mT) + self.conv(x).relu())", f"{options}, bias={draw.flag()}"
+
+
+@pytest.mark.parametrize(("forward", "window"), [*FUSED, *map(random_window, seeds)])
 def test_the_fused_call_gets_the_convolutions_arguments(forward, window, monkeypatch):
     bench = bench_of(forward, window)
     assert "fuse_convolutions" not in bench.steps

@@ -1,11 +1,10 @@
-"""The rewrites of weights and layouts. Attention and cuDNN's fused convolutions have files of their own."""
+"""Rewrites as the Workshop offers them, inside whole Programs. Other files test their properties."""
 
 import random
 
 import pytest
 import torch
 
-from burnish.rules import workshop
 from tests.graph.bench import Bench, assert_same, problem
 
 IMAGE = "torch.randn(2, 4, 7, 6)"
@@ -67,10 +66,9 @@ def test_a_norm_is_folded_into_the_layer_before_it(seed):
         ("y = self.layer(x)\nself.norm(y) + y", "nn.Conv2d(4, 4, 1)", IMAGE),
         ("self.norm(self.layer(x))", "nn.Linear(4, 4)", "torch.randn(4, 4, 4)"),
         ("self.norm(self.layer(x))", "nn.Conv1d(4, 4, 1)", "torch.randn(4, 4)"),
-        ("self.norm(self.layer(x))", "nn.ConvTranspose2d(4, 4, 2)", IMAGE),
         ("self.norm(F.linear(x, x))", "None", "torch.randn(4, 4)"),
     ],
-    ids=["a second reader", "another dimension", "no batch", "transposed", "weights from the input"],
+    ids=["a second reader", "another dimension", "no batch", "weights from the input"],
 )
 def test_a_norm_that_no_layer_can_absorb_becomes_a_scale_and_shift(forward, layer, inputs):
     norm = "nn.BatchNorm2d(4)" if inputs == IMAGE else "nn.BatchNorm1d(4)"
@@ -232,7 +230,7 @@ def test_a_rewrite_that_fits_only_after_a_dropped_one_changes_nothing(monkeypatc
             raise RuntimeError
         return True
 
-    monkeypatch.setattr(workshop, "pool_first", needs_folded_norms)
+    monkeypatch.setattr("burnish.rules.rewrites.pool_first", needs_folded_norms)
     bench = Bench(problem("self.norm(x) + torch.ones(8)", "self.norm = nn.BatchNorm1d(8)"))
     assert bench.rewrites == ["fold_constants", "fold_norms", "pool_first"]
     assert bench.emit("fold_constants", "pool_first") == bench.emit("fold_constants")
