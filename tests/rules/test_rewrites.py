@@ -181,7 +181,7 @@ def test_a_norm_that_no_layer_absorbs_keeps_its_float32_constants(wrappers):
 def test_half_precision_rounds_products_and_returns_the_references_dtype(precision, dtype):
     init = "self.net = nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(80, 3))"
     bench = Bench(problem("self.net(x)", init, IMAGE), precision)
-    assert bench.steps == ["fold_norms", "half_precision", "channels_last", "inductor"]
+    assert bench.rewrites == ["fold_norms", "half_precision", "channels_last"]
     assert f"x.to(dtype=torch.{dtype})" in bench.compute("half_precision")
     for steps in (["half_precision"], bench.rewrites):
         bench.check(bench.emit(*steps), 0.03)
