@@ -7,6 +7,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from burnish.kernels.attention import flash_attention, flash_attention_twin
+from burnish.kernels.by_taps import convolution_by_taps
 from burnish.kernels.convolution import convolution, convolution_twin
 from burnish.kernels.depthwise import depthwise, depthwise_twin
 from burnish.kernels.elementwise import elementwise, elementwise_twin
@@ -20,6 +21,7 @@ from burnish.kernels.steps import TWINS
 TWIN = {
     flash_attention: flash_attention_twin,
     convolution: convolution_twin,
+    convolution_by_taps: convolution_twin,
     depthwise: depthwise_twin,
     elementwise: elementwise_twin,
     matmul: matmul_twin,
@@ -108,6 +110,13 @@ CASES = {
     ),
     "convolution in one dimension": lambda t: call(
         convolution, t(3, 14, 17), t.weight(14, 7, 1), t(3, 14, 17, order=[2, 0, 1]), window(1, 0, dims=1)
+    ),
+    "convolution by taps": lambda t: call(
+        convolution_by_taps,
+        *(t.last(2, 80, 5, 7, gaps=True), t.weight(6, 80, 3, 2, last=True), t.last(2, 6, 3, 7, gaps=True)),
+        [[2, 1], [1, 1], [1, 2]],
+        before=t.affine(80, 1, 1),
+        after=[["add", t(6, 1, 1)], RELU],
     ),
     "linear": lambda t: call(
         matmul,

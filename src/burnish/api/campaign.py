@@ -10,11 +10,12 @@ from burnish.core.errors import BudgetSpent, Halt, SetupError, Stopped, Waiting
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts
 from burnish.core.program import Program
-from burnish.core.result import Progress, Result, RunStatus
+from burnish.core.result import Contribution, Progress, Result, RunStatus
 from burnish.core.steps import DESCRIPTIONS
 from burnish.core.verdict import Judged
 from burnish.llm.asker import Asker
 from burnish.runs.run import Run
+from burnish.search.contributions import contributions
 from burnish.search.ladder import Ladder
 from burnish.search.pike_b import PikeB
 from burnish.workers.machine import Crew
@@ -42,6 +43,7 @@ class Campaign:
         self._best: Judged | None = None
         """What `model.py` holds."""
         self._rules_choice: Judged | None = None
+        self._contributions: tuple[Contribution, ...] = ()
         self._standings = Standings(run.journal.all_judged(), self._lab.is_shipped)
 
     def conduct(self) -> Result:
@@ -117,6 +119,10 @@ class Campaign:
     async def _search(self) -> None:
         if self._settings.search.rules:
             self._rules_choice = await Ladder(self._lab).search(self._lab, None)
+            if self._rules_choice:
+                self._rules_choice, self._contributions = await contributions(
+                    self._lab, self._lab, self._rules_choice
+                )
         if self._settings.uses_llm:
             await PikeB(self._settings.pike).search(self._lab, self._rules_choice)
 
@@ -184,6 +190,7 @@ class Campaign:
         program = self._best.program if self._best else self._reference
         verdict = self._best.verdict if self._best else None
         facts: Any = journal.note("facts")
+        is_rules_choice = self._rules_choice is not None and self._rules_choice.program.id == program.id
         result = Result(
             journal.problem.name,
             status,
@@ -200,6 +207,7 @@ class Campaign:
             verdict=verdict,
             environment=facts and from_plain(Facts, facts).environment,
             elapsed_s=self._elapsed_s,
+            contributions=self._contributions if is_rules_choice else (),
         )
         journal.set_note("elapsed_s", result.elapsed_s)
         self._run.save(result, program.source)

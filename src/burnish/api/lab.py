@@ -14,10 +14,13 @@ from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts
 from burnish.core.program import Program
 from burnish.core.query import Query, Reply
+from burnish.core.region import Region
 from burnish.core.result import Progress
+from burnish.core.steps import KERNELS
 from burnish.core.verdict import Judged, Verdict
 from burnish.judge.judge import Judge
 from burnish.llm.asker import Asker
+from burnish.runs.choices import Choices
 from burnish.runs.run import Run
 from burnish.workers.machine import Crew
 from burnish.workers.worker import Worker, WorkerFailure
@@ -95,7 +98,16 @@ class RunLab:
 
     async def emit(self, steps: Sequence[str]) -> Program:
         label = "+".join(steps)
-        return Program(await self._made(f"emit/{label}", "emit", steps=steps), "rules", label, tuple(steps))
+        key, choices = f"emit/{label}", {}
+        if KERNELS in steps and self._journal.note(key) is None:
+            choices = await self._in_thread(lambda: self._choose(steps))
+        return Program(
+            await self._made(key, "emit", steps=steps, choices=choices), "rules", label, tuple(steps)
+        )
+
+    async def outline(self, steps: Sequence[str]) -> tuple[tuple[str, ...], int]:
+        found = await self._made(f"outline/{'+'.join(steps)}", "outline", steps=steps)
+        return tuple(found["steps"]), found["leftovers"]
 
     async def ship(self, program: Program) -> Program:
         """An agent's Program inside the guards that `model.py` promises."""
@@ -104,6 +116,19 @@ class RunLab:
 
     def is_shipped(self, program: Program) -> bool:
         return self._journal.note(f"ship/{program.parent}") == program.source
+
+    def _choose(self, steps: Sequence[str]) -> dict[str, int]:
+        """Measures each distinct Region that this Run and the user's cache know nothing of."""
+        regions = [from_plain(Region, region) for region in self._call_workshop("regions", steps=steps)]
+        if unknown := [region for region in regions if self._choices.get(region) is None]:
+            self.announce(f"rules: measuring {len(unknown)} Regions")
+            for region, trials in zip(unknown, self._open_judge().try_regions(unknown), strict=True):
+                self._choices.record(region, trials)
+        return {region.fingerprint: self._choices.get(region) or 0 for region in regions}
+
+    @functools.cached_property
+    def _choices(self) -> Choices:
+        return Choices(self._crew.machine.environment, self.settings.search.cache)
 
     async def _made(self, key: str, method: str, **arguments: Any) -> Any:
         if (made := self._journal.note(key)) is None:

@@ -47,6 +47,9 @@ class Workshop(Protocol):
 
     async def emit(self, steps: Sequence[str]) -> Program: ...
 
+    async def outline(self, steps: Sequence[str]) -> tuple[tuple[str, ...], int]:
+        """Of a plan with kernels: the steps that change anything, and how many ops no Region covers."""
+
 
 class Strategy(Protocol):
     async def search(self, lab: Lab, start: Judged | None) -> Judged | None:

@@ -14,11 +14,13 @@ PARALLEL_STREAMS = "parallel_streams"
 SETTLED_WITHOUT_INDUCTOR = ("fold_constants", "pool_first", "fuse_attention")
 """These add no pass over memory for Inductor to fuse away, so one that has lost is not compiled too."""
 
+WITH_KERNELS = (KERNELS, TF32, PARALLEL_STREAMS)
+INSTEAD_OF_KERNELS = (CHANNELS_LAST, FUSE_CONVOLUTIONS, AUTOCAST, INDUCTOR)
+ADDING_WORK = ("merge_groups", "compose_linears", "merge_siblings")
+"""These trade one kind of work for another, so kernels are measured without them too."""
+
 GROUPS = {
-    "launch overhead": {
-        CUDA_GRAPH: "CUDA graph",
-        PARALLEL_STREAMS: "independent branches on parallel streams",
-    },
+    "launch overhead": {CUDA_GRAPH: "CUDA graph"},
     "rewrites": {
         "fold_constants": "constants folded",
         "drop_idle_work": "idle work removed",
@@ -36,12 +38,13 @@ GROUPS = {
     "precision": {
         HALF_PRECISION: "16-bit weights and activations",
         MIXED_PRECISION: "16 bits where the values fit",
-        TF32: "TF32 products",
         AUTOCAST: "autocast",
     },
     "kernels": {
         FUSE_CONVOLUTIONS: "cuDNN's fused convolutions",
         KERNELS: "a measured kernel for each Region",
+        TF32: "TF32 in those kernels",
+        PARALLEL_STREAMS: "independent branches on parallel streams",
         INDUCTOR: "Inductor",
     },
 }

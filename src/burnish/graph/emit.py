@@ -10,8 +10,10 @@ import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
-from burnish.graph.graph import Graph, aten, is_constant, value
+from burnish.graph.graph import Graph, aten, is_call, is_constant, value
+from burnish.graph.pasting import paste
 from burnish.graph.spelling import literal, spell
+from burnish.graph.streams import beside
 
 _PREPARE = '''def prepare(model, device):
     """Everything that depends on the weights alone."""
@@ -24,33 +26,44 @@ _PREPARE = '''def prepare(model, device):
 
 def emit(graph: Graph) -> str:
     graph = graph.copy()
-    _restore_outputs(graph)
+    restore_outputs(graph)
     graph.prune()
     nodes = [node for node in graph.fx.nodes if node.users]
     shared = _shared_names([n for n in nodes if is_constant(n) and not all(map(is_constant, n.users))])
     prepare, _ = _statements([n for n in nodes if is_constant(n)], shared, "device")
-    compute, names = _statements([n for n in nodes if not is_constant(n)], shared, "w.device")
+    # The caller may give the memory for these, so that a CUDA graph need not copy its results out.
+    given = [node for node in nodes if node.meta.get("result")]
+    shared |= {node: f"out[{index}]" for index, node in enumerate(given)}
+    varying = [node for node in nodes if not is_constant(node) and node not in given]
+    compute, names = _statements(varying, shared, "w.device")
+    parameters, allocate = ["w", *graph.parameters], []
+    if given:
+        parameters.append("out=None")
+        compute.insert(0, "out = out or allocate(w)")
+        blanks = ", ".join(spell(node, str, "w.device") for node in given)
+        allocate = [f"def allocate(w):\n    return [{blanks}]"]
     results: Any = graph.fx.output_node().args[0]
     result = graph.structure.format(*(literal(item, names.__getitem__) for item in results))
     helpers = dict.fromkeys(n.target for n in nodes if inspect.isfunction(n.target))
+    helpers |= {beside: None} if any(node.meta.get("stream") for node in nodes) else {}
     return "\n\n\n".join(
         [
-            *(inspect.getsource(helper).rstrip() for helper in helpers),
+            *paste(helpers),
             "\n    ".join([_PREPARE, *prepare, "return w"]),
-            "\n    ".join(
-                [f"def compute({', '.join(['w', *graph.parameters])}):", *compute, f"return {result}"]
-            ),
+            *allocate,
+            "\n    ".join([f"def compute({', '.join(parameters)}):", *compute, f"return {result}"]),
         ]
     )
 
 
-def _restore_outputs(graph: Graph) -> None:
+def restore_outputs(graph: Graph) -> None:
     """Gives each output the reference's dtype and contiguity, and memory that no one else holds."""
     for _ in graph.walk():
         pass
     output = graph.fx.output_node()
     held = [value(n) for n in graph.fx.nodes if n.op == "placeholder" or is_constant(n)]
     taken = {x.untyped_storage()._cdata for x in tree_leaves(held) if isinstance(x, torch.Tensor)}
+    own = {value(n).untyped_storage()._cdata for n in graph.fx.nodes if n.meta.get("result")}
     results: list[Any] = list(output.args[0])  # type: ignore[arg-type]
     for index, (node, wanted) in enumerate(zip(results, graph.outputs, strict=True)):
         if not isinstance(wanted, torch.Tensor):
@@ -61,7 +74,7 @@ def _restore_outputs(graph: Graph) -> None:
             results[index] = graph.add(output, aten._to_copy.default, node, dtype=wanted.dtype, **form)
         elif storage in taken:
             results[index] = graph.add(output, aten.clone.default, node, **form)
-        elif form and (wanted.dim() > 1 or not value(node).is_contiguous()):
+        elif form and storage not in own and (wanted.dim() > 1 or not value(node).is_contiguous()):
             results[index] = graph.add(output, aten.contiguous.default, node)
         results[index].meta["constant"] = False
         taken.add(storage)
@@ -93,14 +106,21 @@ def _statements(
     names = {**{n: n.meta["source"] for n in nodes if n.op == "placeholder"}, **shared}
     readers = {node: set(node.users) for node in nodes}
     live: dict[fx.Node, int] = {}
-    lines = []
+    lines, stream = [], None
     for node in nodes:
         if node.op == "placeholder":
             if node in shared:
                 lines.append(f"{shared[node]} = {node.meta['source']}")
             continue
         expression = spell(node, names.__getitem__, device)
-        freed = []
+        if is_call(node, aten.empty_strided) and len(node.users) == 1 and not is_constant(node):
+            names[node] = expression
+            continue
+        if node.meta.get("stream") not in (stream, None):
+            side = next(name for x, name in shared.items() if x.meta.get("name") == node.meta["stream"])
+            lines.append(f"with beside({side}):")
+        stream, freed = node.meta.get("stream"), []
+        indent = "    " * (stream is not None)
         for source in node.all_input_nodes:
             if source in live:
                 readers[source].discard(node)
@@ -110,9 +130,9 @@ def _statements(
             busy = set(live.values())
             live[node] = min(freed, default=next(i for i in itertools.count() if i not in busy))
             names[node] = f"t{live[node]}"
-        lines.append(f"{names[node]} = {expression}{'' if is_constant(node) else _comment(node)}")
+        lines.append(f"{indent}{names[node]} = {expression}{'' if is_constant(node) else _comment(node)}")
         if dead := [f"t{index}" for index in freed if index != live.get(node)]:
-            lines += [] if is_constant(node) else [f"del {', '.join(dead)}"]
+            lines += [] if is_constant(node) else [f"{indent}del {', '.join(dead)}"]
     return lines, names
 
 

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -40,6 +41,16 @@ def split_future(source: str) -> tuple[str, str]:
             future.append(ast.unparse(node) + "\n")
             del lines[node.lineno - 1 : node.end_lineno]
     return "".join(future), "\n".join(lines)
+
+
+def imports_first(source: str) -> str:
+    """Gathers one-line imports at the top, each once: the standard library's, then the rest."""
+    lines = source.split("\n")
+    imports = {line for line in lines if re.match(r"(import|from) \w[\w.]*( |$)", line)}
+    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    own = [line for line in ordered if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
+    rest = re.sub(r"\n{4,}", "\n\n\n", "\n".join(line for line in lines if line not in imports))
+    return "\n".join([*own, "", *(line for line in ordered if line not in own), "", rest.lstrip("\n")])
 
 
 def rename(source: str, names: Mapping[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ import jinja2
 
 from burnish.core.problem import Problem
 from burnish.graph import guards
-from burnish.graph.linking import avoid_clashes, rename, split_future, unused_name
+from burnish.graph.linking import avoid_clashes, imports_first, rename, split_future, unused_name
+from burnish.graph.pasting import paste
+from burnish.graph.redirect import redirector
 from burnish.graph.spelling import literal
 
 _HEADER = """\
@@ -34,12 +37,30 @@ class Shell:
     state: tuple[str, ...] = ()
 
     def around_rules(
-        self, compute: str | None, autocast: str | None, inductor: bool, graph: bool, keep_layout: bool
+        self,
+        compute: str | None,
+        autocast: str | None,
+        inductor: bool,
+        graph: bool,
+        keep_layout: bool,
+        redirected: Sequence[int] | None = None,
     ) -> str:
-        """With no `compute`, the wrappers go around the reference's own `forward`."""
+        """With no `compute`, the wrappers go around the reference's own `forward`.
+
+        A `compute` of kernels has `redirected`: the arguments that a CUDA graph may read where they lie.
+        """
+        redirects = graph and bool(redirected or "def allocate(w)" in (compute or ""))
         fast = self._render(
-            compute=compute, autocast=autocast, inductor=inductor, graph=graph, keep_layout=keep_layout
+            compute=compute,
+            autocast=autocast,
+            inductor=inductor,
+            graph=graph,
+            keep_layout=keep_layout,
+            kernels=redirected is not None,
+            redirected=tuple(redirected or ()),
+            redirector="\n\n\n".join(paste([redirector])) if redirects else None,
         )
+        fast = imports_first(fast)
         return self._join("", {"The fast path": avoid_clashes(fast, self._reference)})
 
     def around_candidate(self, source: str) -> str:
@@ -56,7 +77,9 @@ class Shell:
         return rename(self.problem.source, {"ModelNew": unused_name("EarlierModel", self.problem.source)})
 
     def _render(self, **parts: Any) -> str:
-        absent = dict.fromkeys(["compute", "candidate", "autocast", "inductor", "graph"])
+        absent = dict.fromkeys(
+            ["compute", "candidate", "autocast", "inductor", "graph", "kernels", "redirector"]
+        )
         return _template().render(
             absent | parts,
             device=self.device,

@@ -9,11 +9,13 @@ from typing import Self
 from burnish.core.errors import ProblemError, Stopped
 from burnish.core.problem import Problem
 from burnish.core.program import Program
+from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Baseline, Ratio, Verdict
 from burnish.judge.baselines import Baselines
 from burnish.judge.entrant import Entrant
 from burnish.judge.exam import Exam
+from burnish.judge.regions import try_regions
 from burnish.judge.timing import race
 from burnish.workers.machine import Crew
 
@@ -69,6 +71,10 @@ class Judge:
 
     def blame_the_crowd(self) -> None:
         self._exam.blame_the_crowd()
+
+    def try_regions(self, regions: Sequence[Region]) -> list[list[Trial]]:
+        """For each Region, a Trial for each of its candidates."""
+        return try_regions(self._exam, regions)
 
     def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
         """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""

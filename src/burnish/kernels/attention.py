@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
 from burnish.kernels.steps import apply_step, steps_twin
 
 
@@ -57,7 +57,7 @@ def flash_attention(
     )
 
 
-@triton.jit
+@jit
 def flash_attention_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

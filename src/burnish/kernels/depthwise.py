@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from burnish.kernels.convolution import Geometry, convolution_twin
-from burnish.kernels.places import await_inputs, by_dims, launch, locate, place, pointers
+from burnish.kernels.places import await_inputs, by_dims, jit, launch, locate, place, pointers
 from burnish.kernels.steps import Steps, apply_steps, encode
 from burnish.kernels.windows import Window, taps_as_batch, within
 
@@ -40,7 +40,7 @@ def depthwise(
     )
 
 
-@triton.jit
+@jit
 def depthwise_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

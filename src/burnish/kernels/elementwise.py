@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
 from burnish.kernels.steps import Steps, apply_steps, encode, steps_twin
 
 
@@ -56,7 +56,7 @@ def stage(x: torch.Tensor, before: Steps, dtype: torch.dtype, form: torch.memory
     return elementwise(x, torch.empty_like(x, dtype=dtype, memory_format=form), before)
 
 
-@triton.jit
+@jit
 def elementwise_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

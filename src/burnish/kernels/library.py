@@ -4,7 +4,6 @@ Each takes its family's arguments. With `staged` the input first passes through 
 `direct` the result is the library's own tensor, and `out` goes unused.
 """
 
-import contextlib
 from typing import Any
 
 import torch
@@ -66,6 +65,20 @@ def cublas_linear(
     return y.view(out.shape) if direct else elementwise(y.view(out.shape), out, after[fused:])
 
 
+def library_einsum(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    out: torch.Tensor,
+    equation: str,
+    before: Steps = (),
+    after: Steps = (),
+    tf32: bool = False,
+    staged: bool = False,
+) -> torch.Tensor:
+    x = stage(x, before, weight.dtype, torch.preserve_format) if staged else x
+    return elementwise(torch.einsum(equation, x, weight), out, after)
+
+
 def library_attention(
     q: torch.Tensor,
     k: torch.Tensor,
@@ -75,12 +88,13 @@ def library_attention(
     causal: bool,
     scale: float,
     activation: str,
-    backend: str | None = None,
+    backend: str = "EFFICIENT_ATTENTION",
+    direct: bool = False,
 ) -> torch.Tensor:
-    """For a softmax. The result is copied into `out` only if the library lays it out otherwise."""
+    """For a softmax. `direct` holds only where the library lays its result out as `out` is."""
     q, k, v = (t[(None,) * (4 - t.dim())] for t in (q, k, v))  # The fused kernels want four dimensions.
     mask = None if causal or bias is None else bias[(None,) * (4 - bias.dim())]
     fallbacks = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    with sdpa_kernel([getattr(SDPBackend, backend), *fallbacks], True) if backend else contextlib.nullcontext():
+    with sdpa_kernel([getattr(SDPBackend, backend), *fallbacks], set_priority=True):
         y = F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale).reshape(out.shape)
-    return y if (y.stride(), y.dtype) == (out.stride(), out.dtype) else elementwise(y, out)
+    return y if direct and (y.stride(), y.dtype) == (out.stride(), out.dtype) else elementwise(y, out)

@@ -59,6 +59,5 @@ def read_equation(equation: str, x: torch.Tensor, weight: torch.Tensor) -> tuple
     a, b, c = terms = equation.replace("->", ",").split(",")
     size = dict(zip(a + b, (*x.shape, *weight.shape), strict=True))
     of_x = sorted(a, key=lambda i: -x.stride(a.index(i)))
-    of_weight = sorted(b, key=lambda i: -weight.stride(b.index(i)))
     batch, depth = ([i for i in of_x if i in b and (i in c) == kept] for kept in (True, False))
-    return terms, size, (batch, [i for i in of_x if i not in b], [i for i in of_weight if i not in a], depth)
+    return terms, size, (batch, [i for i in of_x if i not in b], [i for i in c if i not in a], depth)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
 from burnish.kernels.steps import Steps, apply_steps, encode, steps_twin
 
 
@@ -55,7 +55,7 @@ def layer_norm(
     )
 
 
-@triton.jit
+@jit
 def layer_norm_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

@@ -1,5 +1,6 @@
 """How every kernel sees a tensor of any strides: as batches of rows and columns, each a run of axes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,7 +34,14 @@ def by_dims(shape: Sequence[int], *groups: Sequence[int]) -> Any:
     return lambda strides: (0, *([(shape[d], strides[d]) for d in dims] for dims in groups))
 
 
-@triton.constexpr_function
+def jit(function: Any, decorator: Any = triton.jit) -> Any:
+    """`triton.jit`, less the line number in its cache key: a kernel is compiled once, wherever it stands."""
+    kernel = decorator(function)
+    kernel.starting_line_number = 1
+    return kernel
+
+
+@functools.partial(jit, decorator=triton.constexpr_function)
 def item(nested: Any, *path: int) -> Any:
     """Triton 3.6 cannot subscript a constant tuple that holds tuples."""
     for index in path:
@@ -41,7 +49,7 @@ def item(nested: Any, *path: int) -> Any:
     return nested
 
 
-@triton.jit
+@jit
 def offsets(index: tl.tensor, AXES: tl.constexpr) -> tl.tensor:
     total = 0
     for i in tl.static_range(len(AXES)):
@@ -53,13 +61,13 @@ def offsets(index: tl.tensor, AXES: tl.constexpr) -> tl.tensor:
     return total
 
 
-@triton.jit
+@jit
 def locate(PLACE: tl.constexpr, batch: tl.tensor, rows: tl.tensor, columns: tl.tensor) -> tl.tensor:
     start = item(PLACE, 0) + offsets(batch, item(PLACE, 1))
     return start + offsets(rows, item(PLACE, 2)) + offsets(columns, item(PLACE, 3))
 
 
-@triton.jit
+@jit
 def pointers(
     base: tl.tensor, PLACE: tl.constexpr, batch: tl.tensor, rows: tl.tensor, columns: tl.tensor
 ) -> tl.tensor:
@@ -75,7 +83,7 @@ def launch(kernel: Any, grid: Sequence[int], out: torch.Tensor, *args: Any, **op
     return out
 
 
-@triton.jit
+@jit
 def await_inputs(EARLY: tl.constexpr) -> None:
     if EARLY:
         tl.extra.cuda.gdc_wait()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ import triton
 import triton.language as tl
 
 from burnish.kernels.convolution import Geometry
-from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
 from burnish.kernels.product import sum_splits
 from burnish.kernels.steps import Steps, apply_steps, encode, larger, steps_twin
 from burnish.kernels.windows import Window, taps_as_batch, within
@@ -41,20 +42,29 @@ def pooling(
     `window` is size, stride, padding and dilation, and `tile` is pixels, channels and warps.
     """
     sliding = Window(*window)
-    source, result = taps_as_batch(sliding, out.shape), by_dims(out.shape, [], [0, *range(2, x.dim())], [1])
-    M, N, taps = out.numel() // x.shape[1], x.shape[1], math.prod(sliding.size)
+    source = taps_as_batch(sliding, out.shape)
+    return slide(
+        (x, place(source, x.stride()), *encode(before, x.shape, source)), out, kind, sliding, after, tile
+    )
+
+
+def slide(
+    x: Sequence[Any], out: torch.Tensor, kind: str, sliding: Window, after: Steps, tile: Sequence[int]
+) -> torch.Tensor:
+    """`x` is a tensor, its place and its encoded steps. `kind` may also be "sum"."""
+    result = by_dims(out.shape, [], [0, *range(2, out.dim())], [1])
+    bounds = sliding.bounds(taps_as_batch(sliding, out.shape), x[0].shape[2:], out.shape[2:])
+    M, N, taps = out.numel() // out.shape[1], out.shape[1], math.prod(sliding.size)
     return launch(
         pooling_kernel,
         [triton.cdiv(M, tile[0]) * triton.cdiv(N, tile[1])],
-        *(out, place(result, out.stride()), *encode(after, out.shape, result)),
-        *(x, place(source, x.stride()), *encode(before, x.shape, source)),
-        *(sliding.bounds(source, x.shape[2:], out.shape[2:]), kind, M, N, taps),
+        *(out, place(result, out.stride()), *encode(after, out.shape, result), *x, bounds, kind, M, N, taps),
         *(taps if taps <= 16 else min(sliding.size[-1], 9), tile[0], tile[1]),
         num_warps=tile[2],
     )
 
 
-@triton.jit
+@jit
 def pooling_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,
@@ -89,7 +99,7 @@ def pooling_kernel(
             y = tl.where(seen, apply_steps(y, before, BEFORE, tap, m, n, n < N, seen), nothing)
         total = larger(total, y) if KIND == "max" else total + y
         count += seen.to(tl.float32)
-    if KIND != "max":
+    if KIND != "max" and KIND != "sum":
         total = total * (1 / TAPS) if KIND == "avg" else total / tl.maximum(count, 1.0)
     tl.store(pointers(out, OUT, 0, m, n), apply_steps(total, after, AFTER, 0, m, n, n < N, inside), inside)
 
@@ -129,7 +139,7 @@ def mean(
     return sum_splits(parts, final) if splits > 1 else out
 
 
-@triton.jit
+@jit
 def mean_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

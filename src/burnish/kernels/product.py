@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, launch, pointers
+from burnish.kernels.places import await_inputs, jit, launch, pointers
 from burnish.kernels.steps import apply_steps, larger
 from burnish.kernels.windows import within
 
@@ -30,8 +30,8 @@ def product(
     BM, BN, BK, warps, stages, splits, by_column = tile
     weight, (start, batches, depth, columns) = b
     pitch = 1
-    if len(columns) == 1 and columns[0][1] == K:
-        pitch, columns = K, ((0, 1),)
+    if columns and not any(stride % K for _, stride in columns):
+        pitch, columns = K, tuple((size, stride // K) for size, stride in columns)
     # Layers that differ only in depth share one compiled kernel.
     free = [size if size % 16 == 0 and size > 2 * BK else tl.constexpr(size) for size in (K, pitch)]
     target = out
@@ -54,7 +54,7 @@ def round_to_tf32(weight: torch.Tensor) -> torch.Tensor:
     return ((weight.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32).where(weight == weight, weight)
 
 
-@triton.jit
+@jit
 def product_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,
@@ -130,7 +130,7 @@ def sum_splits(parts: torch.Tensor, out: Sequence[Any]) -> torch.Tensor:
     return launch(sum_splits_kernel, grid, *out, parts, splits, B, M, N, BM, BN)
 
 
-@triton.jit
+@jit
 def sum_splits_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

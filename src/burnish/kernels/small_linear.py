@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, by_dims, launch, place, pointers
+from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
 from burnish.kernels.steps import Steps, apply_steps, encode, steps_twin
 
 
@@ -58,7 +58,7 @@ def small_linear(
     )
 
 
-@triton.jit
+@jit
 def small_linear_kernel(
     out: tl.tensor,
     OUT: tl.constexpr,

@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-import triton
 import triton.language as tl
 
-from burnish.kernels.places import Layout, item, locate, place, pointers
+from burnish.kernels.places import Layout, item, jit, locate, place, pointers
 
 Steps = Sequence[Sequence[Any]]
 
@@ -52,7 +51,7 @@ def encode(steps: Steps, shape: Sequence[int], layout: Layout) -> tuple[Any, Any
     return tuple(tensors), tuple(codes)
 
 
-@triton.jit
+@jit
 def apply_steps(
     x: tl.tensor,
     tensors: tl.tuple,
@@ -78,7 +77,7 @@ def apply_steps(
     return x
 
 
-@triton.jit
+@jit
 def apply_step(x: tl.tensor, NAME: tl.constexpr, y: tl.tensor) -> tl.tensor:
     if NAME == "add":
         x = x + y
@@ -118,6 +117,6 @@ def apply_step(x: tl.tensor, NAME: tl.constexpr, y: tl.tensor) -> tl.tensor:
     return x
 
 
-@triton.jit
+@jit
 def larger(x: tl.tensor, y: tl.tensor) -> tl.tensor:
     return tl.maximum(x, y, tl.PropagateNan.ALL)

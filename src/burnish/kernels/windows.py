@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import triton
 import triton.language as tl
 
-from burnish.kernels.places import Layout, item, locate, place
+from burnish.kernels.places import Layout, item, jit, locate, place
 
 
 class Window(NamedTuple):
@@ -43,7 +42,7 @@ def taps_as_batch(window: Window, shape: Sequence[int]) -> Layout:
     return layout
 
 
-@triton.jit
+@jit
 def within(
     inside: tl.tensor, BOUNDS: tl.constexpr, batch: tl.tensor, rows: tl.tensor, columns: tl.tensor
 ) -> tl.tensor:

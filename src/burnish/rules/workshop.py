@@ -1,23 +1,47 @@
 """Runs in a worker: captures a Problem's model once, and writes the Program for any choice of steps."""
 
 import contextlib
-from typing import Any
+import traceback
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from burnish.core.plain import from_plain
+from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
-from burnish.core.steps import AUTOCAST, CUDA_GRAPH, INDUCTOR
+from burnish.core.steps import (
+    AUTOCAST,
+    CUDA_GRAPH,
+    HALF_PRECISION,
+    INDUCTOR,
+    KERNELS,
+    MIXED_PRECISION,
+    PARALLEL_STREAMS,
+    TF32,
+    WITH_KERNELS,
+)
 from burnish.graph import guards
 from burnish.graph.capture import capture
 from burnish.graph.emit import emit
+from burnish.graph.evaluate import evaluate
 from burnish.graph.graph import Graph, aten
 from burnish.graph.shell import Shell
 from burnish.graph.spelling import NotCapturable
 from burnish.problems.reference import Reference
 from burnish.rules.rewrites import DTYPES, rewrites
 
-_FEWER_LAUNCHES = ("fold_constants", "fold_norms", "pool_first", "fuse_attention")
+if TYPE_CHECKING:
+    from burnish.rules.regions.lowering import Lowered
+
+_FEWER_LAUNCHES = (
+    "fold_constants",
+    "drop_idle_work",
+    "fold_norms",
+    "name_activations",
+    "pool_first",
+    "fuse_attention",
+)
+_OLDEST_GPU = (8, 0)
 _REFUSALS = (RuntimeError, AssertionError)
 """What an op raises on fake tensors of a dtype or layout that it does not take."""
 
@@ -27,6 +51,8 @@ class Workshop:
         torch.set_grad_enabled(False)
         self._facts, self._precision = from_plain(Facts, facts), precision
         self._reference = Reference(from_plain(Problem, problem), self._facts.environment.device)
+        self._rewrites = rewrites(precision, lambda: (self._reference.model(), self._reference.draw(0)))
+        self._lowered: dict[tuple[str, ...], Lowered] = {}
         self._rewritten: dict[tuple[str, ...], tuple[Graph, bool]] = {}
         self._computes: dict[tuple[str, ...], str] = {}
         self._uncaptured: str | None = None
@@ -53,8 +79,10 @@ class Workshop:
         steps: list[str] = []
         notes = []
         if self._capture():
-            for name in rewrites(self._precision):
+            for name in self._rewrites:
                 try:
+                    if name == MIXED_PRECISION:  # Whether it changes anything is found only if it is needed.
+                        continue
                     if self._rewrite((*steps, name))[1]:
                         self._compute((*steps, name))
                         steps.append(name)
@@ -70,10 +98,35 @@ class Workshop:
             # Until launches stop dominating, no step that shortens kernels can show its gain.
             early = sum(step in _FEWER_LAUNCHES for step in steps)
             steps.insert(len(steps) if self._facts.copies_cost else early, CUDA_GRAPH)
+            steps += WITH_KERNELS if self._has_triton() and not self._uncaptured else ()
+        steps += [MIXED_PRECISION] * (HALF_PRECISION in steps and MIXED_PRECISION in self._rewrites)
         return {"steps": steps, "notes": notes}
 
-    def emit(self, steps: list[str]) -> str:
-        chosen = tuple(name for name in rewrites(self._precision) if name in steps)
+    def outline(self, steps: list[str]) -> dict[str, Any]:
+        """Of a plan with kernels: the steps that change anything, and how many ops no Region covers."""
+        try:
+            lowered = self._lower(steps)
+        except _REFUSALS:
+            traceback.print_exc()
+            return {"steps": [], "leftovers": 0}
+        chosen = self._chosen(steps)
+        useful = {name: self._rewrite(chosen[: i + 1])[1] for i, name in enumerate(chosen)}
+        useful |= {TF32: lowered.uses_tf32, PARALLEL_STREAMS: lowered.has_branches}
+        kept = [step for step in steps if useful.get(step, True) and lowered.is_promising]
+        return {"steps": kept, "leftovers": lowered.leftovers}
+
+    def regions(self, steps: list[str]) -> list[Any]:
+        return [to_plain(region) for region in dict.fromkeys(self._lower(steps).regions)]
+
+    def emit(self, steps: list[str], choices: dict[str, int] | None = None) -> str:
+        """`choices` gives each Region's candidate by fingerprint."""
+        if KERNELS in steps:
+            lowered = self._lower(steps)
+            compute = lowered.emit(choices or {}, PARALLEL_STREAMS in steps)
+            return self._shell.around_rules(
+                compute, None, False, CUDA_GRAPH in steps, False, lowered.redirected
+            )
+        chosen = self._chosen(steps)
         captured = (chosen or self._facts.state) and self._capture()
         has_images = bool(captured and self._rewrite(())[0].calls(aten.conv2d))
         return self._shell.around_rules(
@@ -87,6 +140,26 @@ class Workshop:
 
     def ship(self, source: str) -> str:
         return self._shell.around_candidate(source)
+
+    def _chosen(self, steps: Sequence[str]) -> tuple[str, ...]:
+        return tuple(name for name in self._rewrites if name in steps)
+
+    def _has_triton(self) -> bool:
+        capability = torch.cuda.get_device_capability(self._reference.device)
+        return bool(self._facts.environment.triton and torch.version.cuda and capability >= _OLDEST_GPU)
+
+    def _lower(self, steps: Sequence[str]) -> "Lowered":
+        from burnish.rules.regions.lowering import lower  # Imports Triton, which a CPU's torch lacks.
+
+        def constants(graph: Graph) -> dict[Any, Any]:
+            return evaluate(graph, self._reference.model(), (), self._reference.device, constants_only=True)
+
+        key = (*self._chosen(steps), *[TF32] * (TF32 in steps))
+        if key not in self._lowered and self._capture():
+            graph = self._rewrite(self._chosen(steps))[0]
+            self._lowered[key] = lower(graph, TF32 in steps, self._precision == "native", constants)
+            torch.cuda.empty_cache()
+        return self._lowered[key]
 
     def _capture(self) -> bool:
         if not self._rewritten and self._uncaptured is None:
@@ -123,7 +196,7 @@ class Workshop:
         """The graph after these rewrites, and whether the last one changed it."""
         if names not in self._rewritten:
             graph = self._rewrite(names[:-1])[0].copy()
-            self._rewritten[names] = graph, rewrites(self._precision)[names[-1]](graph)
+            self._rewritten[names] = graph, self._rewrites[names[-1]](graph)
         return self._rewritten[names]
 
 

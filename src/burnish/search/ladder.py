@@ -3,8 +3,16 @@
 import itertools
 
 from burnish.core.protocols import Lab, Workshop
-from burnish.core.steps import FUSE_CONVOLUTIONS, INDUCTOR, SETTLED_WITHOUT_INDUCTOR
+from burnish.core.steps import (
+    FUSE_CONVOLUTIONS,
+    HALF_PRECISION,
+    INDUCTOR,
+    MIXED_PRECISION,
+    SETTLED_WITHOUT_INDUCTOR,
+    WITH_KERNELS,
+)
 from burnish.core.verdict import NOISE, Judged
+from burnish.search.kernel_rung import with_kernels
 
 Plan = tuple[str, ...]
 
@@ -14,11 +22,22 @@ class Ladder:
         self._workshop = workshop
         self._best: Judged | None = None
         self._passed_over: list[str] = []
+        self._can_mix = False
 
     async def search(self, lab: Lab, start: Judged | None) -> Judged | None:
-        steps = await self._workshop.steps()
-        if not steps:
-            return start
+        offered = await self._workshop.steps()
+        kernels, leftovers = await with_kernels(lab, self._workshop, offered)
+        if offered and (kernels is None or leftovers):  # Otherwise Inductor would have nothing to fuse.
+            await self._with_libraries(lab, offered)
+        if kernels:
+            plan, self._best = self._kept, kernels
+            if plan:
+                await self._race(lab, [plan], "kernels against libraries")
+        return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
+
+    async def _with_libraries(self, lab: Lab, offered: Plan) -> None:
+        steps = tuple(step for step in offered if step not in (*WITH_KERNELS, MIXED_PRECISION))
+        self._can_mix = MIXED_PRECISION in offered
         compiler = steps.index(INDUCTOR)
         await self._climb(lab, steps[:compiler])
         uncompiled = self._kept
@@ -26,7 +45,6 @@ class Ladder:
         if last := steps[compiler + 1 :]:
             # Inductor's cost per call can hide its gain until a CUDA graph takes that cost away.
             await self._race(lab, [(*plan, *last) for plan in (uncompiled, *compiled)], ", ".join(last))
-        return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
 
     @property
     def _kept(self) -> Plan:
@@ -43,12 +61,15 @@ class Ladder:
                     self._best, reached = rung, height
             climbed = zip(untried[:reached], [foot, *rungs], rungs, strict=False)
             unproven = [step for step, below, rung in climbed if not rung.beats(below)]
+            instead: Plan = ()
             for step, rung in zip(untried[reached:], rungs[reached:], strict=True):
                 reached += 1
                 self._passed_over += [step] * rung.verdict.correct
                 if self._is_harmful(rung):
+                    if step == HALF_PRECISION and not rung.verdict.correct and self._can_mix:
+                        instead = (MIXED_PRECISION,)
                     break
-            untried = untried[reached:]
+            untried = (*instead, *untried[reached:])
             if unproven:
                 await self._prune(lab, unproven)
 

@@ -1,0 +1,49 @@
+"""A convolution with many inputs and few outputs: one product for all taps, then their shifted sum.
+
+The implicit product would read every input, and apply the prologue to it, once a tap.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from burnish.kernels.convolution import Geometry
+from burnish.kernels.elementwise import fitting_width
+from burnish.kernels.matmul import matmul
+from burnish.kernels.places import place
+from burnish.kernels.pooling import slide
+from burnish.kernels.steps import Steps
+from burnish.kernels.windows import Window, taps_as_batch
+
+
+def convolution_by_taps(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    out: torch.Tensor,
+    window: Geometry,
+    before: Steps = (),
+    after: Steps = (),
+    tf32: bool = False,
+    tile: Sequence[int] = (64, 32, 32, 4, 3, 1, 0),
+) -> torch.Tensor:
+    """For ungrouped convolutions. `tile` is the product's."""
+    sliding, N, pixel = Window(weight.shape[2:], *window), len(weight), "xyz"[: x.dim() - 2]
+    filters = weight.flatten(2).permute(2, 0, 1)
+    parts = x.new_empty((len(x), *x.shape[2:], len(filters), N), dtype=weight.dtype)
+    matmul(x, filters, parts, f"bc{pixel},tnc->b{pixel}tn", before, tf32=tf32, tile=tile)
+    first = parts.select(-2, 0).movedim(-1, 1)
+
+    def source(strides: Sequence[int]) -> Any:  # Each tap reads a part of its own.
+        start, taps, *rest = taps_as_batch(sliding, out.shape)(strides)
+        return (
+            start,
+            [(n, step + N * math.prod(sliding.size[d + 1 :])) for d, (n, step) in enumerate(taps)],
+            *rest,
+        )
+
+    width = fitting_width(N, 64)
+    return slide(
+        (first, place(source, first.stride()), (), ()), out, "sum", sliding, after, (512 // width, width, 2)
+    )

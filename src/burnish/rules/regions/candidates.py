@@ -1,0 +1,185 @@
+"""What could implement a Region: our kernel with each tile of a shortlist, and the library's calls."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx import Node
+
+from burnish.core.region import Region
+from burnish.graph.graph import is_constant, value
+from burnish.kernels.matmul import read_equation
+from burnish.kernels.table import version
+from burnish.rules.regions import tiles
+from burnish.rules.regions.calls import storage
+from burnish.rules.regions.chains import fits_indices
+from burnish.rules.regions.tiles import Card
+
+Candidate = dict[str, Any]
+
+_WORTH_TUNING = 2**20
+"""A pass over fewer elements takes as long as its launch, whatever the tile."""
+
+
+def describe(node: Node, card: Card, redirected: set[int | None], known: dict[Node, Any]) -> Region:
+    """`redirected` holds the storages that no library may touch, and `known` the constants that are no tensors."""
+
+    def plain(x: Any) -> Any:
+        if x in known:
+            return known[x]
+        t = value(x)
+        return {
+            "shape": list(t.shape),
+            "strides": [stride if size > 1 else 1 for size, stride in zip(t.shape, t.stride(), strict=True)],
+            "offset": t.storage_offset() % (16 // t.itemsize),
+            "dtype": str(t.dtype).removeprefix("torch."),
+            "weight": is_constant(x),
+        }
+
+    family = node.meta["family"].__name__
+    lister = _Lister(node, card, redirected)
+    found = ({"function": family, **candidate} for candidate in getattr(lister, family)())
+    arguments = json.dumps(dict(fx.node.map_arg(node.kwargs, plain)), sort_keys=True)
+    return Region(family, arguments, tuple(dict.fromkeys(map(json.dumps, found))), version())
+
+
+class _Lister:
+    """One method a family."""
+
+    def __init__(self, node: Node, card: Card, redirected: set[int | None]) -> None:
+        self._node, self._card, self._redirected = node, card, redirected
+        self._given: Any = fx.node.map_arg(node.kwargs, value)
+        self._x, self._weight, self._out = (self._given.get(name) for name in ("x", "weight", "out"))
+
+    def convolution(self) -> Iterator[Candidate]:
+        x, weight, out = self._x, self._weight, self._out
+        groups, cell = x.shape[1] // weight.shape[1], (self._given.get("pool") or [0, [1]])[1]
+        sizes = groups, out.numel() // len(weight) * math.prod(cell), len(weight) // groups, weight[0].numel()
+        yield from self._cudnn()
+        taps, narrowing = math.prod(weight.shape[2:]), weight.shape[1] / len(weight)
+        if taps > 1 and narrowing >= 2 and groups == math.prod(cell) == 1 and weight.stride(1) == 1:
+            spread = 1, x.numel() // x.shape[1], taps * len(weight), x.shape[1]
+            if fits_indices(spread[1] * spread[2]):
+                yield from ({"function": "convolution_by_taps", **c} for c in self._products(spread, False))
+                if narrowing >= taps:  # Then its parts are smaller than one reading of the input.
+                    return
+        is_planar, is_wide = x.stride(1) > 1, weight.shape[1] >= 8
+        by_column = is_planar and not is_wide and math.prod(weight.shape[2:]) > 1
+        yield from self._products(sizes, is_wide and (is_planar or self._is_altered), by_column)
+
+    def matmul(self) -> Iterator[Candidate]:
+        terms, size, groups = read_equation(self._given["equation"], self._x, self._weight)
+        if self._may_touch("weight"):
+            staged = self._is_altered or not self._may_touch("x")
+            if terms[1] == "nk" and terms[0][-1] == "k" and terms[2] == f"{terms[0][:-1]}n":
+                yield self._cublas(staged or not self._x.is_contiguous())
+            else:
+                yield {"function": "library_einsum", "staged": staged}
+        yield from self._products(
+            tuple(math.prod(size[i] for i in group) for group in groups), self._is_altered
+        )
+
+    def depthwise(self) -> Iterator[Candidate]:
+        yield from self.pooling()
+        yield from self._cudnn() if self._weight[0].numel() > 9 else ()
+
+    def pooling(self) -> Iterator[Candidate]:
+        channels = self._out.shape[1]
+        shortlist = tiles.window_tiles(
+            self._card, self._out.numel() // channels, channels, self._x.stride(1) > 1
+        )
+        return ({"tile": tile} for tile in shortlist)
+
+    def mean(self) -> Iterator[Candidate]:
+        x, dims = self._x, self._given["dims"]
+        order = sorted((d for d in range(x.dim()) if x.shape[d] > 1), key=x.stride)
+        columns = next((x.shape[d] for d in order if d not in dims), 1)
+        sizes = self._out.numel() // columns, x.numel() // self._out.numel(), columns
+        return ({"tile": tile} for tile in tiles.mean_tiles(self._card, *sizes, set(order[:1]) <= set(dims)))
+
+    def layer_norm(self) -> Iterator[Candidate]:
+        width = math.prod(self._x.shape[-self._given["dims"] :])
+        operands = (value(x) for x in self._node.all_input_nodes if not is_constant(x))
+        is_across = any(x.dim() > 1 and x.stride(-1) > 1 for x in operands)
+        return ({"tile": tile} for tile in tiles.norm_tiles(self._x.numel() // width, width, is_across))
+
+    def small_linear(self) -> Iterator[Candidate]:
+        return ({"tile": tile} for tile in tiles.small_linear_tiles(*self._weight.shape))
+
+    def flash_attention(self) -> Iterator[Candidate]:
+        q, v = self._given["q"], self._given["v"]
+        if self._given["activation"] == "softmax" and all(map(self._may_touch, ("q", "k", "v", "bias"))):
+            for backend in ("EFFICIENT_ATTENTION", "CUDNN_ATTENTION", "FLASH_ATTENTION"):
+                yield {"function": "library_attention", "backend": backend, "direct": self._is_free}
+        row_bytes = sum(max(16, 1 << (x.shape[-1] - 1).bit_length()) for x in (q, v)) * q.itemsize
+        yield from (
+            {"tile": t} for t in tiles.attention_tiles(self._card, q.shape[-2], v.shape[-2], row_bytes)
+        )
+
+    def elementwise(self) -> Iterator[Candidate]:
+        yield {"tile": [1024, 4]}
+        yield from (
+            {"tile": t} for t in ([2048, 4], [4096, 4], [8192, 8]) if self._out.numel() >= _WORTH_TUNING
+        )
+
+    def _products(
+        self, sizes: tuple[int, ...], may_stage: bool, by_column: bool = False
+    ) -> Iterator[Candidate]:
+        itemsize, has_prologue = self._weight.itemsize, bool(self._given.get("before"))
+        shortlist = tiles.product_tiles(self._card, sizes, (self._x.itemsize, itemsize), has_prologue)
+        yield from ({"tile": [*tile[:-1], int(by_column)]} for tile in shortlist)
+        yield from ({"tile": tile} for tile in shortlist[-2:] if by_column)
+        if may_stage:
+            shortlist = tiles.product_tiles(self._card, sizes, (itemsize, itemsize), False)
+            yield from ({"tile": tile, "staged": True} for tile in shortlist[:3])
+
+    def _cudnn(self) -> Iterator[Candidate]:
+        if not self._may_touch("weight"):
+            return
+        staged = self._is_altered or not self._may_touch("x")
+        after, out = self._given.get("after", []), self._out
+        is_last = out.dim() == 4 and out.is_contiguous(memory_format=torch.channels_last)
+        direct = self._is_free and is_last and out.dtype == self._weight.dtype and not self._given.get("pool")
+        yield {"function": "cudnn_convolution", "staged": staged, "direct": direct and not after}
+        *added, last = after or [[None]]
+        shapes = [[len(self._weight), 1, 1], list(out.shape)]
+        fusable = [
+            [name, list(x.shape), x.dtype] for name, *rest in added for x in rest if torch.is_tensor(x)
+        ]
+        if direct and last == ["relu"] and 0 < len(added) == len(fusable) <= 2 and self._may_touch("after"):
+            if fusable == [["add", shape, out.dtype] for shape in shapes[: len(added)]]:
+                yield {"function": "cudnn_convolution", "staged": staged, "direct": True}
+
+    def _cublas(self, staged: bool) -> Candidate:
+        after, weight, fused = self._given.get("after", []), self._weight, 0
+        if after and after[0][0] == "add" and is_constant(self._node.kwargs["after"][0][1]):  # type: ignore[index]
+            bias = after[0][1]
+            fused = int(
+                torch.is_tensor(bias) and (bias.shape, bias.dtype) == (weight.shape[:1], weight.dtype)
+            )
+        fused += bool(fused and len(after) > 1 and after[1][0] in ("relu", "gelu_tanh"))
+        direct = self._is_free and self._out.is_contiguous() and self._out.dtype == weight.dtype
+        return {
+            "function": "cublas_linear",
+            "staged": staged,
+            "fused": fused,
+            "direct": direct and fused == len(after),
+        }
+
+    @property
+    def _is_altered(self) -> bool:
+        """Whether the input needs a prologue or a cast."""
+        return bool(self._given.get("before")) or self._x.dtype != self._weight.dtype
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether the result may lie anywhere."""
+        return "home" not in self._node.meta and self._may_touch("out")
+
+    def _may_touch(self, name: str) -> bool:
+        found: list[Node] = []
+        fx.node.map_arg(self._node.kwargs.get(name), found.append)
+        return not any(storage(x) in self._redirected for x in found)

@@ -1,0 +1,187 @@
+"""Cuts a graph into Regions: each anchor takes the elementwise ops, casts and pooling around it."""
+
+import math
+from typing import Any
+
+from torch import fx
+from torch.fx import Node
+
+from burnish.graph.emit import restore_outputs
+from burnish.graph.graph import Graph, aten, is_call, is_constant, operand, value
+from burnish.kernels.attention import flash_attention
+from burnish.kernels.convolution import convolution
+from burnish.kernels.depthwise import depthwise
+from burnish.kernels.elementwise import elementwise
+from burnish.kernels.matmul import matmul
+from burnish.kernels.norm import layer_norm
+from burnish.kernels.pooling import pooling
+from burnish.kernels.small_linear import small_linear
+from burnish.rules.regions import chains
+from burnish.rules.regions.anchors import read_anchor, read_pooling
+from burnish.rules.regions.calls import RESHAPES, TURNS, VIEWS, add_region, is_region, written
+from burnish.rules.regions.chains import Step
+from burnish.rules.regions.concat import write_in_place
+from burnish.rules.regions.memory import give_memory
+
+_POOLED_AREAS = (2, 4, 8, 16)
+_REPEATED_WEIGHTS = 2**14
+"""The most that every program of a `small_linear` may read for the layer ahead of it."""
+
+
+def cut(graph: Graph, tf32: tuple[Any, ...] = ()) -> bool:
+    """`tf32` lists the families whose float32 products may use it."""
+    restore_outputs(graph)
+    _sink_casts(graph)
+    _raise_casts(graph)
+    for node in list(graph.fx.nodes):
+        if node.users and (call := read_anchor(graph, node, tf32)):
+            _take_epilogue(graph, node, *call)
+    graph.prune()
+    write_in_place(graph)
+    for node in list(filter(is_region, graph.fx.nodes)):
+        _take_prologue(graph, node)
+        _read_operands_uncast(node)
+    graph.prune()
+    for node in list(graph.fx.nodes):
+        if node.users and not is_call(node, aten.contiguous) and (found := chains.step_back(node)):
+            last, steps = chains.after(node)
+            region = add_region(
+                graph, last, last, elementwise, x=chains.uncast(found[0]), after=found[1] + steps
+            )
+            graph.replace(last, region)
+    for node in list(filter(is_region, graph.fx.nodes)):
+        _chain_small_layers(graph, node)
+    graph.prune()
+    give_memory(graph)
+    return any(map(is_region, graph.fx.nodes))
+
+
+def _sink_casts(graph: Graph) -> None:
+    """A view of a cast input becomes a cast of the view, which whatever reads it can take in."""
+    for node in list(graph.fx.nodes):
+        cast = operand(node, 0)
+        if not is_call(node, *VIEWS) or is_constant(node) or chains.uncast(cast) is cast:
+            continue
+        source = chains.uncast(cast)
+        while is_call(source, *VIEWS):
+            source = operand(source, 0)
+        if source.op == "placeholder":
+            view = graph.add(node, node.target, chains.uncast(cast), *node.args[1:], **node.kwargs)
+            graph.replace(node, graph.add(node, aten._to_copy.default, view, dtype=value(node).dtype))
+
+
+def _raise_casts(graph: Graph) -> None:
+    """An output's cast goes ahead of the views before it, to where a kernel can write that dtype."""
+    for cast in graph.fx.output_node().all_input_nodes:
+        if chains.uncast(cast) is cast or is_constant(cast):
+            continue
+        views, source = [], operand(cast, 0)
+        while len(source.users) == 1 and is_call(source, *RESHAPES, *TURNS):
+            views.append(source)
+            source = operand(source, 0)
+        if views and len(source.users) == 1 and source.op != "placeholder":
+            views[-1].update_arg(
+                0, graph.add(views[-1], aten._to_copy.default, source, dtype=value(cast).dtype)
+            )
+            graph.replace(cast, views[0])
+            for view in reversed(views):
+                graph.infer(view)
+
+
+def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any]) -> None:
+    def wanted(node: Node, steps: list[Step]) -> bool:
+        # A norm adds a residual for free, where a library's product would need a pass for it.
+        is_residual = not all(map(is_constant, chains.tensors_of(steps)))
+        normed = is_residual and any(is_call(user, aten.layer_norm) for user in node.users)
+        return not (normed or (steps and family is flash_attention))
+
+    last, steps = chains.after(anchor, wanted)
+    if steps:
+        given["after"] = given.get("after", []) + steps
+    if (
+        family is convolution
+        and len(last.users) == 1
+        and (pool := _as_epilogue(user := next(iter(last.users))))
+    ):
+        given["pool"], (last, _) = pool, chains.after(user, lambda _, steps: not steps)
+    region = add_region(graph, last, last, family, **given)
+    region.meta |= {"module": anchor.meta.get("module"), "dtype": value(anchor).dtype}
+    graph.replace(last, region)
+
+
+def _as_epilogue(node: Node) -> list[Any] | None:
+    """Pooling whose windows tile the image."""
+    if not (call := read_pooling(node)):
+        return None
+    size, stride, padding, dilation = call[1]["window"]
+    whole = [n // side for n, side in zip(value(call[1]["x"]).shape[2:], size, strict=True)]
+    tiles = (
+        size == stride and not any(padding) and set(dilation) == {1} and whole == list(value(node).shape[2:])
+    )
+    return [call[1]["kind"][:3], size] if tiles and math.prod(size) in _POOLED_AREAS else None
+
+
+def _take_prologue(graph: Graph, region: Node) -> None:
+    family, given = region.meta["family"], dict[str, Any](region.kwargs)
+    if family is flash_attention:
+        return
+    x = given["x"]
+    shape = value(x).shape
+
+    def wanted(steps: list[Step]) -> bool:
+        operands = [value(node).expand(shape) for node in chains.tensors_of(steps)]
+        if family in (convolution, depthwise, pooling):
+            return all(t.stride(d) == 0 or shape[d] == 1 for t in operands for d in range(2, len(shape)))
+        return family is not matmul or all(0 in t.stride() for t in operands)
+
+    source, steps = chains.before(x, wanted)
+    if (
+        family is layer_norm
+        and source is x
+        and _is_read_only_later(x, region)
+        and (found := chains.step_back(x))
+    ):
+        source, steps = chains.uncast(found[0]), found[1]
+        with graph.fx.inserting_after(region):
+            kept = graph.fx.call_function(written, (None, region))
+        kept.meta = {"val": value(x)}
+        region.meta["keeps"] = kept
+        x.replace_all_uses_with(kept, lambda user: user is not region)
+    name = "after" if family is elementwise else "before"
+    region.kwargs = {**given, "x": source, name: steps + list(given.get(name, []))}
+    if not x.users:
+        graph.replace(x, source)
+
+
+def _read_operands_uncast(region: Node) -> None:
+    for name in {"before", "after"} & region.kwargs.keys():
+        region.update_kwarg(
+            name, fx.node.map_arg(region.kwargs[name], lambda x: x if is_constant(x) else chains.uncast(x))
+        )
+
+
+def _is_read_only_later(x: Node, region: Node) -> bool:
+    own = chains.tensors_of(region.kwargs["after"])  # type: ignore[arg-type]
+    return len(x.users) > 1 and x not in own and all(user is region or user > region for user in x.users)
+
+
+def _chain_small_layers(graph: Graph, region: Node) -> None:
+    first: Any = region.kwargs.get("x")
+    if not (is_call(region, small_linear) and is_call(first, small_linear)) or len(first.users) > 1:
+        return
+    ours, theirs = dict[str, Any](region.kwargs), first.kwargs
+    padded = math.prod(1 << (size - 1).bit_length() for size in value(theirs["weight"]).shape)
+    steps = [*theirs["after"], *ours["before"]]
+    if (
+        "first" in theirs
+        or theirs["dim"] != ours["dim"]
+        or padded > _REPEATED_WEIGHTS
+        or "home" in first.meta
+    ):
+        return
+    region.kwargs = ours | {
+        "x": theirs["x"],
+        "before": theirs["before"],
+        "first": theirs["weight"],
+        "between": steps,
+    }

@@ -1,0 +1,86 @@
+"""A graph of Regions, from which a Program is written once each has been given an implementation."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from burnish.core.region import Region
+from burnish.graph.emit import emit
+from burnish.graph.graph import Graph, is_constant, value
+from burnish.kernels.convolution import convolution
+from burnish.kernels.matmul import matmul
+from burnish.kernels.table import FUNCTIONS
+from burnish.rules.regions.calls import is_region, moves_nothing, settle, storage
+from burnish.rules.regions.candidates import describe
+from burnish.rules.regions.cut import cut
+from burnish.rules.regions.memory import boundary
+from burnish.rules.regions.parallel_streams import parallel_streams
+from burnish.rules.regions.tiles import Card
+
+_FEW_LEFTOVERS = 4
+
+
+@dataclass(frozen=True)
+class Lowered:
+    graph: Graph
+    regions: tuple[Region, ...]
+    """One for each Region node, in order."""
+    redirected: tuple[int, ...]
+    """The arguments that a CUDA graph may read where they lie."""
+
+    @property
+    def leftovers(self) -> int:
+        """How many ops no Region covers."""
+        calls = (node for node in self.graph.fx.nodes if node.op == "call_function" and not is_constant(node))
+        return sum(not is_region(node) and not moves_nothing(node) for node in calls)
+
+    @property
+    def is_promising(self) -> bool:
+        """Each leftover op is a pass that Inductor might fuse away, so with many of them Inductor wins."""
+        return bool(self.regions) and self.leftovers <= max(_FEW_LEFTOVERS, len(self.regions) // 8)
+
+    @property
+    def has_branches(self) -> bool:
+        return parallel_streams(self.graph.copy())
+
+    @property
+    def uses_tf32(self) -> bool:
+        return any(node.kwargs.get("tf32") for node in self.graph.fx.nodes)
+
+    def emit(self, choices: Mapping[str, int], streams: bool) -> str:
+        """`choices` gives a candidate's index by the Region's fingerprint."""
+        graph = self.graph.copy()
+        for node, region in zip(filter(is_region, graph.fx.nodes), self.regions, strict=True):
+            options = json.loads(region.candidates[choices.get(region.fingerprint, 0)])
+            settle(node, FUNCTIONS[options.pop("function")], options)
+        if streams:
+            parallel_streams(graph)
+        return emit(graph)
+
+
+def lower(graph: Graph, tf32: bool, native: bool, constants: Callable[[Graph], dict[Node, Any]]) -> Lowered:
+    """`constants` gives their real values. Under `native`, TF32 is for convolutions alone, as in PyTorch."""
+    graph = graph.copy()
+    cut(graph, () if not tf32 else (convolution,) if native else (convolution, matmul))
+    nodes = list(filter(is_region, graph.fx.nodes))
+    arguments, results = boundary(graph)
+    for blank in results:
+        blank.meta["result"] = True
+    names = [graph.parameters[index] for index in arguments]
+    inputs = [node for node in graph.fx.find_nodes(op="placeholder") if node.meta["source"] in names]
+    flags = [x for node in nodes for x in node.all_input_nodes if not isinstance(value(x), torch.Tensor)]
+    real = constants(graph) if flags else {}
+    redirected, known = set(map(storage, inputs + results)), {x: real[x] for x in flags}
+    card = _card(value(nodes[0]).device) if nodes else Card()
+    return Lowered(graph, tuple(describe(node, card, redirected, known) for node in nodes), tuple(arguments))
+
+
+def _card(device: torch.device) -> Card:
+    if device.type != "cuda":
+        return Card()
+    properties = torch.cuda.get_device_properties(device)
+    return Card(properties.multi_processor_count, properties.shared_memory_per_block_optin)
