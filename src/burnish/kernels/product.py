@@ -7,7 +7,7 @@ import torch
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, jit, launch, pointers
+from burnish.kernels.places import await_inputs, item, jit, launch, offsets, pointers
 from burnish.kernels.steps import apply_steps, larger
 from burnish.kernels.windows import within
 
@@ -99,7 +99,8 @@ def product_kernel(
         x = tl.load(pointers(a, A, batch, rows, depth), inside, 0.0)
         if len(BEFORE) > 0:
             x = tl.where(inside, apply_steps(x, before, BEFORE, batch, rows, depth, depth < K, inside), 0.0)
-        y = tl.load(pointers(b, B, batch, k[:, None], n * pitch), (k[:, None] < K) & (n < N), 0.0)
+        at = pointers(b, B, batch, k[:, None], tl.zeros_like(n)) + offsets(n, item(B, 3)) * pitch
+        y = tl.load(at, (k[:, None] < K) & (n < N), 0.0)
         x = x.to(y.dtype)
         if BY_COLUMN:
             x = tl.trans(x)
