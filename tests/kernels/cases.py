@@ -118,6 +118,12 @@ CASES = {
         before=t.affine(80, 1, 1),
         after=[["add", t(6, 1, 1)], RELU],
     ),
+    "convolution by taps, staged": lambda t: call(
+        convolution_by_taps,
+        *(t(1, 48, 9, **F32), t.weight(5, 48, 3, last=True), t(1, 5, 9), window(1, 1, dims=1)),
+        before=t.affine(48, 1),
+        staged=True,
+    ),
     "linear": lambda t: call(
         matmul,
         *(t(3, 23, 112, **F32), t.weight(37, 112), t(3, 23, 37), "abk,nk->abn"),

@@ -8,6 +8,7 @@ MIXED_PRECISION = "mixed_precision"
 TF32 = "tf32"
 CHANNELS_LAST = "channels_last"
 FUSE_CONVOLUTIONS = "fuse_convolutions"
+CUDNN_SEARCH = "cudnn_search"
 KERNELS = "kernels"
 PARALLEL_STREAMS = "parallel_streams"
 
@@ -15,7 +16,7 @@ SETTLED_WITHOUT_INDUCTOR = ("fold_constants", "pool_first", "fuse_attention")
 """These add no pass over memory for Inductor to fuse away, so one that has lost is not compiled too."""
 
 WITH_KERNELS = (KERNELS, TF32, PARALLEL_STREAMS)
-INSTEAD_OF_KERNELS = (CHANNELS_LAST, FUSE_CONVOLUTIONS, AUTOCAST, INDUCTOR)
+INSTEAD_OF_KERNELS = (CHANNELS_LAST, FUSE_CONVOLUTIONS, CUDNN_SEARCH, AUTOCAST, INDUCTOR)
 ADDING_WORK = ("merge_groups", "compose_linears", "merge_siblings")
 """These trade one kind of work for another, so kernels are measured without them too."""
 
@@ -42,6 +43,7 @@ GROUPS = {
     },
     "kernels": {
         FUSE_CONVOLUTIONS: "cuDNN's fused convolutions",
+        CUDNN_SEARCH: "cuDNN's algorithms measured",
         KERNELS: "a measured kernel for each Region",
         TF32: "TF32 in those kernels",
         PARALLEL_STREAMS: "independent branches on parallel streams",

@@ -44,8 +44,8 @@ def emit(graph: Graph) -> str:
         allocate = [f"def allocate(w):\n    return [{blanks}]"]
     results: Any = graph.fx.output_node().args[0]
     result = graph.structure.format(*(literal(item, names.__getitem__) for item in results))
-    helpers = dict.fromkeys(n.target for n in nodes if inspect.isfunction(n.target))
-    helpers |= {beside: None} if any(node.meta.get("stream") for node in nodes) else {}
+    helpers: list[Any] = [node.target for node in nodes if inspect.isfunction(node.target)]
+    helpers += [beside] * any("stream" in node.meta for node in nodes)
     return "\n\n\n".join(
         [
             *paste(helpers),

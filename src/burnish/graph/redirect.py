@@ -35,7 +35,7 @@ def redirector(graph: Any, tensors: Sequence[torch.Tensor]) -> Callable[[list[in
     for handle, node, sizes in nodes:
         arguments, cells = (ctypes.c_void_p * len(sizes))(*node.arguments[: len(sizes)]), []
         for slot in (slot for slot, size in enumerate(sizes) if size == 8):
-            cell = ctypes.c_uint64(ctypes.c_uint64.from_address(arguments[slot]).value)
+            cell = ctypes.c_uint64(ctypes.c_uint64.from_address(arguments[slot] or 0).value)
             for index, (start, length) in enumerate(spans):
                 if start <= cell.value < start + length:
                     arguments[slot] = ctypes.addressof(cell)
@@ -47,15 +47,22 @@ def redirector(graph: Any, tensors: Sequence[torch.Tensor]) -> Callable[[list[in
     if len({index for _, cells in patches for _, index, _ in cells}) < len(tensors):
         return None
 
+    context, popped = ctypes.c_void_p(), ctypes.byref(ctypes.c_void_p())
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()
+        driver.cuCtxGetCurrent(ctypes.byref(context))
+
     def redirect(addresses: list[int]) -> None:
         for update, cells in patches:
             moved = False
             for cell, index, offset in cells:
                 if cell.value != addresses[index] + offset:
                     cell.value, moved = addresses[index] + offset, True
-            if moved and update():
-                torch.cuda.synchronize(device)  # A new thread has no CUDA context until a call like this.
-                if code := update():
+            if moved:
+                driver.cuCtxPushCurrent_v2(context)  # A new thread has none, and the driver would crash.
+                code = update()
+                driver.cuCtxPopCurrent_v2(popped)
+                if code:
                     cells[0][0].value = 0
                     raise RuntimeError(f"The CUDA graph could not be updated: driver error {code}.")
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,21 @@ _HEADER = """\
 
 
 @dataclass(frozen=True)
+class Wrappers:
+    """What goes around the rules' `compute`."""
+
+    autocast: str | None = None
+    inductor: bool = False
+    keep_layout: bool = False
+    """Turns Inductor's own choice of layout off."""
+    cudnn_search: bool = False
+    graph: bool = False
+    kernels: bool = False
+    redirected: tuple[int, ...] = ()
+    """The arguments that a CUDA graph of kernels may read where they lie."""
+
+
+@dataclass(frozen=True)
 class Shell:
     problem: Problem
     device: str
@@ -36,37 +50,17 @@ class Shell:
     """The same with strides. The rules' Programs take any, but a hand-written kernel seldom does."""
     state: tuple[str, ...] = ()
 
-    def around_rules(
-        self,
-        compute: str | None,
-        autocast: str | None,
-        inductor: bool,
-        graph: bool,
-        keep_layout: bool,
-        redirected: Sequence[int] | None = None,
-    ) -> str:
-        """With no `compute`, the wrappers go around the reference's own `forward`.
-
-        A `compute` of kernels has `redirected`: the arguments that a CUDA graph may read where they lie.
-        """
-        redirects = graph and bool(redirected or "def allocate(w)" in (compute or ""))
-        fast = self._render(
-            compute=compute,
-            autocast=autocast,
-            inductor=inductor,
-            graph=graph,
-            keep_layout=keep_layout,
-            kernels=redirected is not None,
-            redirected=tuple(redirected or ()),
-            redirector="\n\n\n".join(paste([redirector])) if redirects else None,
-        )
-        fast = imports_first(fast)
+    def around_rules(self, compute: str | None, wrappers: Wrappers) -> str:
+        """With no `compute`, the wrappers go around the reference's own `forward`."""
+        redirects = wrappers.graph and bool(wrappers.redirected or "def allocate(w)" in (compute or ""))
+        pasted = "\n\n\n".join(paste([redirector])) if redirects else None
+        fast = imports_first(self._render(wrappers, compute=compute, redirector=pasted))
         return self._join("", {"The fast path": avoid_clashes(fast, self._reference)})
 
     def around_candidate(self, source: str) -> str:
         """Gives any Program the guards, the thread safety and the reloading that a shipped one promises."""
         name = unused_name("Candidate", source + self._reference)
-        fast = avoid_clashes(self._render(candidate=name), self._reference)
+        fast = avoid_clashes(self._render(Wrappers(), candidate=name), self._reference)
         future, source = split_future(rename(source, {"ModelNew": name}))
         source = avoid_clashes(source, f"{self._reference}\n{fast}")
         return self._join(future, {"The faster model": source, "The guards around it": fast})
@@ -76,12 +70,10 @@ class Shell:
         """A Problem's file may hold an earlier `ModelNew`, which gives way to ours."""
         return rename(self.problem.source, {"ModelNew": unused_name("EarlierModel", self.problem.source)})
 
-    def _render(self, **parts: Any) -> str:
-        absent = dict.fromkeys(
-            ["compute", "candidate", "autocast", "inductor", "graph", "kernels", "redirector"]
-        )
+    def _render(self, wrappers: Wrappers, **parts: Any) -> str:
+        absent = dict.fromkeys(["compute", "candidate", "redirector"])
         return _template().render(
-            absent | parts,
+            absent | vars(wrappers) | parts,
             device=self.device,
             state=self.state,
             init=literal(self.init),

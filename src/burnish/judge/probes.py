@@ -143,7 +143,7 @@ class Oracle:
                 raise
             except Exception:  # An op or an explicit cast in the model has no float64 form.
                 self.exact_in_float64 = False
-        with _without_tf32():
+        with without_tf32():
             truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
         if [x.shape for x in truth] != [x.shape for x in native]:
             raise ProblemError(
@@ -204,7 +204,7 @@ def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _without_tf32() -> Iterator[None]:
+def without_tf32() -> Iterator[None]:
     backends: Any = torch.backends
     switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
     before = [switch.fp32_precision for switch in switches]

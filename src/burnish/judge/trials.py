@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map_only
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.region import Region, Trial
 from burnish.judge.contract import Expected
+from burnish.judge.probes import without_tf32
 from burnish.judge.rounding import Rounded
 from burnish.kernels.product import round_to_tf32
 from burnish.kernels.table import FUNCTIONS, TWIN
@@ -131,7 +132,7 @@ class _Bench:
             else "fp16" * (torch.float16 in dtypes or "tf32" in self._given)
         )
         wide = torch.float64 if self._bytes < _EXACT_BYTES else torch.float32
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with without_tf32():
             truth = self._twin(**self._widened(wide))
             with Rounded(narrow) if narrow else contextlib.nullcontext():
                 honest = self._twin(**self._widened(torch.float32)).to(self._given["out"].dtype)

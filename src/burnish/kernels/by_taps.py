@@ -1,6 +1,6 @@
 """A convolution with many inputs and few outputs: one product for all taps, then their shifted sum.
 
-The implicit product would read every input, and apply the prologue to it, once a tap.
+The implicit product would read every input once a tap.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from burnish.kernels.convolution import Geometry
-from burnish.kernels.elementwise import fitting_width
+from burnish.kernels.elementwise import elementwise, fitting_width
 from burnish.kernels.matmul import matmul
 from burnish.kernels.places import place
 from burnish.kernels.pooling import slide
@@ -26,10 +26,14 @@ def convolution_by_taps(
     before: Steps = (),
     after: Steps = (),
     tf32: bool = False,
+    staged: bool = False,
     tile: Sequence[int] = (64, 32, 32, 4, 3, 1, 0),
 ) -> torch.Tensor:
     """For ungrouped convolutions. `tile` is the product's."""
     sliding, N, pixel = Window(weight.shape[2:], *window), len(weight), "xyz"[: x.dim() - 2]
+    if staged:  # Rows of a round length let layers of many widths share one compiled product.
+        room = x.new_empty((len(x), *x.shape[2:], -(-x.shape[1] // 512) * 512), dtype=weight.dtype)
+        x, before = elementwise(x, room[..., : x.shape[1]].movedim(-1, 1), before), ()
     filters = weight.flatten(2).permute(2, 0, 1)
     parts = x.new_empty((len(x), *x.shape[2:], len(filters), N), dtype=weight.dtype)
     matmul(x, filters, parts, f"bc{pixel},tnc->b{pixel}tn", before, tf32=tf32, tile=tile)

@@ -20,7 +20,7 @@ def elementwise(
 ) -> torch.Tensor:
     """`tile` is the elements and warps of a program."""
     x = x.expand(out.shape)
-    # Columns run along `out` in memory and rows along `x`, so a change of layout reads and writes whole lines.
+    # Columns run along `out` in memory and rows along `x`, so a change of layout moves whole lines.
     dims = sorted((d for d in range(out.dim()) if out.shape[d] > 1), key=out.stride, reverse=True)
     tensors = [x, out, *(t.expand(out.shape) for _, *rest in after for t in rest if torch.is_tensor(t))]
     inner = dims[-1:]

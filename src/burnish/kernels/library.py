@@ -30,7 +30,7 @@ def cudnn_convolution(
 ) -> torch.Tensor:
     """`direct` needs `after` to be nothing, or a bias, maybe a residual, and ReLU."""
     x = stage(x, before, weight.dtype, channels_last(x)) if staged else x
-    geometry = (*window, x.shape[1] // weight.shape[1])
+    geometry: Any = (*window, x.shape[1] // weight.shape[1])
     if direct and after:
         bias, *residual = (step[1] for step in after[:-1])
         if residual:

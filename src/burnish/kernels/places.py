@@ -75,11 +75,12 @@ def pointers(
     return base + tl.broadcast_to(locate(PLACE, batch, rows, columns), (rows + columns).shape)
 
 
-def launch(kernel: Any, grid: Sequence[int], out: torch.Tensor, *args: Any, **options: int) -> torch.Tensor:
+def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: int) -> torch.Tensor:
     """From Hopper on, a kernel starts while the one before it ends, and waits in `await_inputs`."""
+    out: torch.Tensor = args[0]
     early = out.is_cuda and torch.cuda.get_device_capability(out.device)[0] >= 9
     with torch.cuda.device_of(out):
-        kernel[tuple(grid)](out, *args, EARLY=early, launch_pdl=early, enable_fp_fusion=True, **options)
+        kernel[tuple(grid)](*args, EARLY=early, launch_pdl=early, enable_fp_fusion=True, **options)
     return out
 
 

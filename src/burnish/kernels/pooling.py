@@ -118,9 +118,9 @@ def mean(
     after: Steps = (),
     tile: Sequence[int] = (64, 32, 4, 1),
 ) -> torch.Tensor:
-    """`out` keeps `dims` with size 1, or drops them. `tile` is rows, columns, warps and splits of the rows."""
+    """`out` keeps `dims` with size 1, or drops them. `tile` is rows, columns, warps and splits."""
     BM, BN, warps, splits = tile
-    order = sorted(range(x.dim()), key=lambda d: (x.shape[d] > 1, -x.stride(d)))
+    order = sorted(range(x.dim()), key=lambda d: (x.shape[d] > 1, -x.stride()[d]))
     kept, summed = ([d for d in order if (d in dims) == is_summed] for is_summed in (False, True))
     source = by_dims(x.shape, kept[:-1], summed, kept[-1:])
     same = [d - sum(gone < d for gone in dims) * (out.dim() < x.dim()) for d in kept]

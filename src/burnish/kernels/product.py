@@ -28,6 +28,8 @@ def product(
     """
     B, M, N, K = sizes
     BM, BN, BK, warps, stages, splits, by_column = tile
+    if splits > 1 and pool[1] > 1:
+        raise ValueError("Pooling needs whole sums, so the depth cannot be split.")
     weight, (start, batches, depth, columns) = b
     pitch = 1
     if columns and not any(stride % K for _, stride in columns):

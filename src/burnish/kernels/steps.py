@@ -41,7 +41,7 @@ def steps_twin(x: torch.Tensor, steps: Steps) -> torch.Tensor:
 def encode(steps: Steps, shape: Sequence[int], layout: Layout) -> tuple[Any, Any]:
     """A step is a name and maybe an operand: a number, or a tensor that broadcasts to `shape`."""
     tensors: list[torch.Tensor] = []
-    codes = []
+    codes: list[Any] = []
     for name, operand, *_ in ((*step, 0.0) for step in steps):
         if isinstance(operand, torch.Tensor):
             codes.append((name, len(tensors), place(layout, operand.expand(shape).stride())))

@@ -33,10 +33,14 @@ TWIN: dict[Function, Function] = {
     attention.flash_attention: attention.flash_attention_twin,
     elementwise.elementwise: elementwise.elementwise_twin,
 }
-_LIBRARY = library.cudnn_convolution, library.cublas_linear, library.library_einsum, library.library_attention
-FUNCTIONS: dict[str, Function] = {
-    function.__name__: function for function in (*TWIN, by_taps.convolution_by_taps, *_LIBRARY)
-}
+_OTHERS: tuple[Function, ...] = (
+    by_taps.convolution_by_taps,
+    library.cudnn_convolution,
+    library.cublas_linear,
+    library.library_einsum,
+    library.library_attention,
+)
+FUNCTIONS: dict[str, Function] = {function.__name__: function for function in (*TWIN, *_OTHERS)}
 
 
 @functools.cache

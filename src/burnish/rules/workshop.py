@@ -12,6 +12,7 @@ from burnish.core.problem import Facts, Problem
 from burnish.core.steps import (
     AUTOCAST,
     CUDA_GRAPH,
+    CUDNN_SEARCH,
     HALF_PRECISION,
     INDUCTOR,
     KERNELS,
@@ -25,7 +26,7 @@ from burnish.graph.capture import capture
 from burnish.graph.emit import emit
 from burnish.graph.evaluate import evaluate
 from burnish.graph.graph import Graph, aten
-from burnish.graph.shell import Shell
+from burnish.graph.shell import Shell, Wrappers
 from burnish.graph.spelling import NotCapturable
 from burnish.problems.reference import Reference
 from burnish.rules.rewrites import DTYPES, rewrites
@@ -68,6 +69,7 @@ class Workshop:
         model = self._reference.model()
         dtypes = tuple(sorted({str(x.dtype) for x in (*model.parameters(), *model.buffers())}))
         self._shell = Shell(self._reference.problem, device, init, dtypes, *checks, self._facts.state)
+        self._convolves = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in model.modules())
         del inputs, model
         torch.cuda.empty_cache()
 
@@ -92,9 +94,12 @@ class Workshop:
             # Autocast would leave 16-bit state behind, and runs the model once more to learn its dtypes.
             steps += [AUTOCAST] * (self._precision in DTYPES and not self._facts.state)
             notes.append(f"The model could not be captured, so only wrappers were tried: {self._uncaptured}")
+        # The search is one more call, which state that only Python knows of would remember.
+        opaque_state = bool(self._facts.state and self._uncaptured)
+        steps += [CUDNN_SEARCH] * (self._facts.environment.on_gpu and self._convolves and not opaque_state)
         steps.append(INDUCTOR)
         # A replay skips Python, so it would not update state that only Python knows of.
-        if self._facts.environment.on_gpu and self._flat and not (self._facts.state and self._uncaptured):
+        if self._facts.environment.on_gpu and self._flat and not opaque_state:
             # Until launches stop dominating, no step that shortens kernels can show its gain.
             early = sum(step in _FEWER_LAUNCHES for step in steps)
             steps.insert(len(steps) if self._facts.copies_cost else early, CUDA_GRAPH)
@@ -123,20 +128,20 @@ class Workshop:
         if KERNELS in steps:
             lowered = self._lower(steps)
             compute = lowered.emit(choices or {}, PARALLEL_STREAMS in steps)
-            return self._shell.around_rules(
-                compute, None, False, CUDA_GRAPH in steps, False, lowered.redirected
-            )
+            wrappers = Wrappers(graph=CUDA_GRAPH in steps, kernels=True, redirected=lowered.redirected)
+            return self._shell.around_rules(compute, wrappers)
         chosen = self._chosen(steps)
         captured = (chosen or self._facts.state) and self._capture()
         has_images = bool(captured and self._rewrite(())[0].calls(aten.conv2d))
-        return self._shell.around_rules(
-            compute=self._compute_what_fits(chosen) if captured else None,
+        wrappers = Wrappers(
             autocast=str(DTYPES[self._precision]).removeprefix("torch.") if AUTOCAST in steps else None,
             inductor=INDUCTOR in steps,
             graph=CUDA_GRAPH in steps,
             # Inductor would go channels-last by a guess of its own, where the ladder wants to measure it.
             keep_layout=has_images and "channels_last" not in steps,
+            cudnn_search=CUDNN_SEARCH in steps,
         )
+        return self._shell.around_rules(self._compute_what_fits(chosen) if captured else None, wrappers)
 
     def ship(self, source: str) -> str:
         return self._shell.around_candidate(source)

@@ -13,7 +13,7 @@ PRECISIONS = ["native", "fp16", "bf16"]
 
 
 def random_network(seed):
-    """Convolutions, norms, pooling, residuals and concatenations of random sizes, in one to three dimensions."""
+    """Convolutions, norms, pooling, residuals and concatenations of random sizes and ranks."""
     rng = random.Random(seed)
     dims, channels = rng.choice([1, 2, 2, 2, 3]), rng.choice([3, 6, 12])
     shape = [rng.choice([1, 3]), channels, *(rng.randint(11, 16) for _ in range(dims))]

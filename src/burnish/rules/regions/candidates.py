@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx
@@ -25,7 +25,7 @@ _WORTH_TUNING = 2**20
 
 
 def describe(node: Node, card: Card, redirected: set[int | None], known: dict[Node, Any]) -> Region:
-    """`redirected` holds the storages that no library may touch, and `known` the constants that are no tensors."""
+    """No library may touch a storage in `redirected`. `known` holds the constants that are no tensors."""
 
     def plain(x: Any) -> Any:
         if x in known:
@@ -51,24 +51,32 @@ class _Lister:
 
     def __init__(self, node: Node, card: Card, redirected: set[int | None]) -> None:
         self._node, self._card, self._redirected = node, card, redirected
-        self._given: Any = fx.node.map_arg(node.kwargs, value)
-        self._x, self._weight, self._out = (self._given.get(name) for name in ("x", "weight", "out"))
+        self._given = cast(dict[str, Any], fx.node.map_arg(node.kwargs, value))
+        self._x: Any = self._given.get("x")
+        self._weight: Any = self._given.get("weight")
+        self._out = self._given["out"]
 
     def convolution(self) -> Iterator[Candidate]:
         x, weight, out = self._x, self._weight, self._out
-        groups, cell = x.shape[1] // weight.shape[1], (self._given.get("pool") or [0, [1]])[1]
-        sizes = groups, out.numel() // len(weight) * math.prod(cell), len(weight) // groups, weight[0].numel()
-        yield from self._cudnn()
+        groups, cell = x.shape[1] // weight.shape[1], math.prod((self._given.get("pool") or [0, [1]])[1])
         taps, narrowing = math.prod(weight.shape[2:]), weight.shape[1] / len(weight)
-        if taps > 1 and narrowing >= 2 and groups == math.prod(cell) == 1 and weight.stride(1) == 1:
-            spread = 1, x.numel() // x.shape[1], taps * len(weight), x.shape[1]
-            if fits_indices(spread[1] * spread[2]):
-                yield from ({"function": "convolution_by_taps", **c} for c in self._products(spread, False))
-                if narrowing >= taps:  # Then its parts are smaller than one reading of the input.
-                    return
+        yield from self._cudnn()
+        spread = 1, x.numel() // x.shape[1], taps * len(weight), x.shape[1]
+        by_taps = (
+            taps > 1 and groups == cell == weight.stride(1) == 1 and fits_indices(math.prod(spread[1:3]))
+        )
+        if by_taps and narrowing >= taps / 2:
+            for candidate in self._products(spread, staged=self._is_altered):
+                yield {**candidate, "function": "convolution_by_taps"}
+            if narrowing >= taps:  # Then its parts are smaller than one reading of the input.
+                return
+        sizes = groups, out.numel() // len(weight) * cell, len(weight) // groups, weight[0].numel()
         is_planar, is_wide = x.stride(1) > 1, weight.shape[1] >= 8
-        by_column = is_planar and not is_wide and math.prod(weight.shape[2:]) > 1
-        yield from self._products(sizes, is_wide and (is_planar or self._is_altered), by_column)
+        if taps > 1 and is_wide:  # Unstaged, each tap would gather or alter the input again.
+            yield from self._products(sizes, staged=is_planar or self._is_altered)
+        else:
+            yield from self._products(sizes, by_column=is_planar and taps > 1)
+            yield from self._products(sizes, staged=True) if is_wide and self._given.get("before") else ()
 
     def matmul(self) -> Iterator[Candidate]:
         terms, size, groups = read_equation(self._given["equation"], self._x, self._weight)
@@ -78,9 +86,9 @@ class _Lister:
                 yield self._cublas(staged or not self._x.is_contiguous())
             else:
                 yield {"function": "library_einsum", "staged": staged}
-        yield from self._products(
-            tuple(math.prod(size[i] for i in group) for group in groups), self._is_altered
-        )
+        sizes = tuple(math.prod(size[i] for i in group) for group in groups)
+        yield from self._products(sizes)
+        yield from self._products(sizes, staged=True) if self._given.get("before") else ()
 
     def depthwise(self) -> Iterator[Candidate]:
         yield from self.pooling()
@@ -88,9 +96,7 @@ class _Lister:
 
     def pooling(self) -> Iterator[Candidate]:
         channels = self._out.shape[1]
-        shortlist = tiles.window_tiles(
-            self._card, self._out.numel() // channels, channels, self._x.stride(1) > 1
-        )
+        shortlist = tiles.window_tiles(self._out.numel() // channels, channels, self._x.stride(1) > 1)
         return ({"tile": tile} for tile in shortlist)
 
     def mean(self) -> Iterator[Candidate]:
@@ -126,15 +132,14 @@ class _Lister:
         )
 
     def _products(
-        self, sizes: tuple[int, ...], may_stage: bool, by_column: bool = False
+        self, sizes: tuple[int, ...], staged: bool = False, by_column: bool = False
     ) -> Iterator[Candidate]:
-        itemsize, has_prologue = self._weight.itemsize, bool(self._given.get("before"))
-        shortlist = tiles.product_tiles(self._card, sizes, (self._x.itemsize, itemsize), has_prologue)
-        yield from ({"tile": [*tile[:-1], int(by_column)]} for tile in shortlist)
-        yield from ({"tile": tile} for tile in shortlist[-2:] if by_column)
-        if may_stage:
-            shortlist = tiles.product_tiles(self._card, sizes, (itemsize, itemsize), False)
-            yield from ({"tile": tile, "staged": True} for tile in shortlist[:3])
+        itemsizes = (self._weight if staged else self._x).itemsize, self._weight.itemsize
+        has_prologue, may_split = bool(self._given.get("before")) and not staged, not self._given.get("pool")
+        for tile in tiles.product_tiles(self._card, sizes, itemsizes, has_prologue, may_split):
+            if by_column:  # Each element has an address of its own, and those take the registers.
+                tile = [*tile[:2], min(tile[2], 32), *tile[3:6], 1]
+            yield {"tile": tile, "staged": staged}
 
     def _cudnn(self) -> Iterator[Candidate]:
         if not self._may_touch("weight"):
@@ -143,15 +148,15 @@ class _Lister:
         after, out = self._given.get("after", []), self._out
         is_last = out.dim() == 4 and out.is_contiguous(memory_format=torch.channels_last)
         direct = self._is_free and is_last and out.dtype == self._weight.dtype and not self._given.get("pool")
-        yield {"function": "cudnn_convolution", "staged": staged, "direct": direct and not after}
-        *added, last = after or [[None]]
-        shapes = [[len(self._weight), 1, 1], list(out.shape)]
-        fusable = [
-            [name, list(x.shape), x.dtype] for name, *rest in added for x in rest if torch.is_tensor(x)
+        # cuDNN fuses a bias, maybe a residual, and ReLU.
+        forms = [
+            [name, *((x.shape, x.dtype) if torch.is_tensor(x) else x for x in rest)] for name, *rest in after
         ]
-        if direct and last == ["relu"] and 0 < len(added) == len(fusable) <= 2 and self._may_touch("after"):
-            if fusable == [["add", shape, out.dtype] for shape in shapes[: len(added)]]:
-                yield {"function": "cudnn_convolution", "staged": staged, "direct": True}
+        bias, residual = (["add", (shape, out.dtype)] for shape in ((len(self._weight), 1, 1), out.shape))
+        if direct and forms in ([bias, ["relu"]], [bias, residual, ["relu"]]) and self._may_touch("after"):
+            yield {"function": "cudnn_convolution", "staged": staged, "direct": True}
+        else:
+            yield {"function": "cudnn_convolution", "staged": staged, "direct": direct and not after}
 
     def _cublas(self, staged: bool) -> Candidate:
         after, weight, fused = self._given.get("after", []), self._weight, 0

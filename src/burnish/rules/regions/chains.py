@@ -15,7 +15,7 @@ FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _LARGEST_SPAN = 2**31 - 2**20
 """Kernels index with 32 bits."""
 _UNARY = ("relu", "sigmoid", "silu", "tanh", "mish", "hardsigmoid", "hardswish")
-_BINARY = {
+_BINARY: dict[Any, tuple[str, str | None]] = {
     aten.add: ("add", "add"),
     aten.mul: ("mul", "mul"),
     aten.sub: ("sub", "subtract_from"),
@@ -75,8 +75,8 @@ def as_steps(node: Any, x: Node) -> list[Step] | None:
     if is_call(node, aten.addcmul, scale_and_shift) and node.args[1] is x:
         return [["mul", node.args[2]], ["add", node.args[0]]]
     names = _BINARY.get(getattr(node.target, "overloadpacket", None))
-    if names and len(node.args) == 2 and (name := names[node.args[1] is x]):
-        return [[name, node.args[node.args[0] is x]]]
+    if names and len(node.args) == 2 and (step := names[node.args[1] is x]):
+        return [[step, node.args[node.args[0] is x]]]
     return None
 
 

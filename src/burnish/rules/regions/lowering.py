@@ -82,5 +82,5 @@ def lower(graph: Graph, tf32: bool, native: bool, constants: Callable[[Graph], d
 def _card(device: torch.device) -> Card:
     if device.type != "cuda":
         return Card()
-    properties = torch.cuda.get_device_properties(device)
+    properties: Any = torch.cuda.get_device_properties(device)
     return Card(properties.multi_processor_count, properties.shared_memory_per_block_optin)

@@ -48,17 +48,12 @@ def strides_for(node: Node, readers_of: Sequence[Node] = ()) -> tuple[int, ...]:
     """Those under which the views that follow copy nothing; else channels-last, if kernels read an image."""
     x = value(node)
     readers = list(_readers(readers_of or [node]))
-    is_output = any(user.op == "output" for user in node.users)
     order = list(range(x.dim()))
-    if (
-        x.dim() > 2
-        and not is_output
-        and any(is_call(r, convolution, depthwise, pooling, mean) for r in readers)
-    ):
-        order = [0, *order[2:], 1] if any(r.kwargs.get("dims", [2])[0] > 1 for r in readers) else order
-    elif is_call(node, convolution, depthwise, pooling) and not is_output and all(map(is_region, readers)):
+    for_kernels = all(map(is_region, readers))
+    is_image = x.dim() > 2 and (any(map(_slides, readers)) or (for_kernels and _slides(node)))
+    if is_image and not any(user.op == "output" for user in node.users):
         order = [0, *order[2:], 1]
-    elif is_call(node, matmul) and not is_output and all(map(is_region, readers)):
+    elif for_kernels and is_call(node, matmul):
         order = _along_memory(node)
     usual = torch.empty_permuted(x.shape, order, device="meta")
     views, probe = [], usual
@@ -100,6 +95,12 @@ def _own_the_copy(graph: Graph, node: Node) -> None:
         node.replace_input_with(source, copy)
     else:
         graph.replace(node, copy)
+
+
+def _slides(reader: Any) -> bool:
+    """Whether it reads an image, pixel by pixel."""
+    is_global = is_call(reader, mean) and reader.kwargs["dims"][0] > 1
+    return is_global or is_call(reader, convolution, depthwise, pooling)
 
 
 def _readers(nodes: Iterable[Node]) -> Iterable[Node]:

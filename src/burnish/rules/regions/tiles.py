@@ -8,11 +8,19 @@ from burnish.kernels.elementwise import fitting_width
 
 Tile = list[int]
 
-_SHORTLIST = 6
+_SHORTLIST = 4
 _SHAPES = (
-    *((128, 256, 8), (256, 128, 8), (128, 128, 8), (128, 128, 4), (256, 64, 4), (128, 64, 4), (64, 256, 4)),
-    *((64, 128, 4), (64, 64, 4), (256, 32, 4), (128, 32, 4), (64, 32, 4), (128, 16, 4), (64, 16, 4)),
-    *((32, 64, 4), (32, 32, 4), (16, 64, 4), (16, 32, 2), (16, 16, 2)),
+    *((128, 256, 8), (128, 128, 4), (128, 128, 8), (64, 256, 4), (128, 64, 4), (64, 128, 4), (64, 64, 4)),
+    *(
+        (128, 32, 4),
+        (64, 32, 4),
+        (128, 16, 4),
+        (64, 16, 4),
+        (32, 64, 4),
+        (16, 64, 4),
+        (16, 32, 2),
+        (16, 16, 2),
+    ),
 )
 """Rows, columns and warps."""
 
@@ -24,42 +32,40 @@ class Card:
 
 
 def product_tiles(
-    card: Card, sizes: tuple[int, ...], itemsizes: tuple[int, int], has_prologue: bool
+    card: Card, sizes: tuple[int, ...], itemsizes: tuple[int, int], has_prologue: bool, may_split: bool
 ) -> list[Tile]:
     """`sizes` is batch, rows, columns and depth, and `itemsizes` the bytes of each operand's elements."""
     B, M, N, K = sizes
     ranked = []
-    for (BM, BN, warps), splits in itertools.product(_SHAPES, (1, 2, 4, 8, 16)):
-        if 2 * max(M, 16) <= BM or 2 * max(N, 16) <= BN or (BM < 64 and B * M * N > 2**19 and M > 32):
-            continue
+    for (BM, BN, warps), splits in itertools.product(_SHAPES, (1, 2, 4, 8, 16) if may_split else (1,)):
         programs = B * math.ceil(M / BM) * math.ceil(N / BN) * splits
         crowded = programs > 2 * card.processors
+        if 2 * max(M, 16) <= BM or 2 * max(N, 16) <= BN or (BM < 64 and M > 32) or (crowded and BN == 16 < N):
+            continue
         # A prologue's vector that spans all threads would force a slow layout on the tile.
         deep = not crowded and BM + BN <= 128 and 256 * splits <= K and not has_prologue
-        BK = max(16, min(fitting_width(K, 256 // itemsizes[1] if deep else 128 // itemsizes[1]), 128))
+        BK = max(16, fitting_width(K, (256 if deep else 128) // itemsizes[1]))
         steps = math.ceil(K / (BK * splits))
-        if splits > 1 and (steps < 2 or programs > 2 * card.processors):
-            continue
         stage_bytes = BK * (BM * itemsizes[0] + BN * itemsizes[1])
         room = card.shared_bytes // (2 if crowded and BM * BN <= 128 * 128 else 1) - 2048
         stages = min(steps + 1, 3 if crowded and steps < 9 else 4 if crowded else 5, room // stage_bytes)
-        if stages < 2:
+        if stages < 2 or (splits > 1 and (steps < 2 or crowded)):
             continue
         step = max(BM * BN * BK * itemsizes[1] / (8192 if BM >= 64 else 4096), stage_bytes / 40)
-        step = max(step, 120 if crowded else 260)
+        step = max(step, 120 if crowded else 260) * (1 + has_prologue)
         cycles = math.ceil(programs / card.processors) * (steps * step + BM * BN / 8 + 250)
-        ranked.append((cycles + 3500 * (splits > 1), [BM, BN, BK, warps, stages, splits, 0]))
+        ranked.append((cycles + 2500 * (splits > 1), [BM, BN, BK, warps, stages, splits, 0]))
     tiles = [tile for _, tile in sorted(ranked)]
-    split = [tile for tile in tiles[:_SHORTLIST] if tile[5] > 1][:2]
     whole = [tile for tile in tiles if tile[5] == 1]
-    # The model cannot see the registers that large tiles hold, so a middling one is always tried.
-    middling = next(
-        (tile for tile in whole[_SHORTLIST - 1 - len(split) :] if tile[0] * tile[1] <= 64 * 128), None
-    )
-    return whole[: _SHORTLIST - 1 - len(split)] + split + [middling] * bool(middling)  # type: ignore[list-item]
+    shortlist = whole[: _SHORTLIST - 1] + [tile for tile in tiles[: 2 * _SHORTLIST] if tile[5] > 1][:2]
+    # The model cannot see how many programs fit on a processor, so leaner tiles are always tried too.
+    shortlist += [tile for tile in whole[_SHORTLIST - 1 :] if tile[0] * tile[1] <= 64 * 128][:1]
+    if K <= 512 and B * M * N > 2**22:
+        shortlist += [[*tile[:2], 32, tile[3], 3, 1, 0] for tile in (whole[0], shortlist[-1]) if tile[2] > 32]
+    return shortlist
 
 
-def window_tiles(card: Card, pixels: int, channels: int, is_planar: bool) -> list[Tile]:
+def window_tiles(pixels: int, channels: int, is_planar: bool) -> list[Tile]:
     """Pixels, channels and warps. A weight vector as wide as all threads would force a slow layout."""
     width = fitting_width(channels, 64)
     if is_planar:
@@ -69,9 +75,7 @@ def window_tiles(card: Card, pixels: int, channels: int, is_planar: bool) -> lis
             for narrow in (min(width, 16), width)
         ]
     else:
-        few = pixels * channels < 2048 * 4 * card.processors
-        shapes = [(elements // width, width, 4) for elements in ((1024, 2048) if few else (1024, 2048, 4096))]
-        shapes += [(512 // min(width, 32), min(width, 32), 2)] if few else []
+        shapes = [(elements // width, width, 4) for elements in (1024, 2048)]
     return [[min(BM, _padded(pixels)), BN, warps] for BM, BN, warps in shapes]
 
 
@@ -94,13 +98,13 @@ def norm_tiles(rows: int, width: int, is_across: bool) -> list[Tile]:
 
 
 def small_linear_tiles(outputs: int, inputs: int) -> list[Tile]:
-    widths = [min(_padded(outputs), max(1, size // _padded(inputs))) for size in (2048, 4096, 16384)]
+    widths = [min(_padded(outputs), max(1, size // _padded(inputs))) for size in (2048, 4096)]
     return [[BN, 8 if BN * _padded(inputs) > 4096 else 4] for BN in widths]
 
 
 def attention_tiles(card: Card, queries: int, keys: int, row_bytes: int) -> list[Tile]:
     """`row_bytes` is those of one key and one value."""
-    tiles = []
+    tiles: list[Tile] = []
     for shape in ((64, 64, 4), (128, 64, 4), (128, 64, 8), (128, 128, 8), (64, 128, 4), (32, 32, 4)):
         BM, BN = (
             max(16, min(side, _padded(size))) for side, size in zip(shape, (queries, keys), strict=False)
