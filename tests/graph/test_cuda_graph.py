@@ -77,3 +77,12 @@ def test_state_is_copied_out_of_the_graph():
     held = model.last
     model(*bench.inputs(3))
     assert_same(held, reference.last)
+
+
+@pytest.mark.gpu
+def test_cudnns_search_leaves_the_global_switch_as_it_was():
+    source = problem("self.conv(x)", "self.conv = nn.Conv2d(4, 6, 3, groups=2)", "torch.randn(2, 4, 9, 9)")
+    bench = Bench(source, device="cuda")
+    assert "cudnn_search" in bench.steps
+    bench.check(bench.emit("channels_last", "cudnn_search", "cuda_graph"), 3e-3)
+    assert not torch.backends.cudnn.benchmark

@@ -240,3 +240,10 @@ def check(function, args, kwargs, tolerance):
     for got, exact in pairs:
         torch.testing.assert_close(got.double(), exact, rtol=0, atol=tolerance * float(exact.abs().max()))
     assert int((~whole.isnan()).sum()) == out.numel()
+
+
+if __name__ == "__main__":  # For compute-sanitizer, which watches one whole process.
+    for case in CASES:
+        function, args, kwargs = make(case, "cuda", torch.float16)
+        function(*args, **kwargs)
+    torch.cuda.synchronize()

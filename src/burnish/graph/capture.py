@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx, nn
@@ -11,6 +12,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from burnish.graph.graph import Graph, aten, is_call, value
+from burnish.graph.recurrent import STAND_IN, KeepWhole, recurrent
 from burnish.graph.spelling import NotCapturable, literal
 
 _LARGEST_LITERAL = 256
@@ -25,6 +27,10 @@ class _WithState(nn.Module):
         self.state = state
 
     def forward(self, *args: Any) -> Any:
+        with KeepWhole():
+            return self._run(args)
+
+    def _run(self, args: Any) -> Any:
         if not self.state:
             return self.model(*args)
         places = [(self.model.get_submodule(p.rpartition(".")[0]), p.rpartition(".")[2]) for p in self.state]
@@ -42,7 +48,8 @@ def capture(model: nn.Module, args: list[Any], state: Sequence[str] = ()) -> Gra
     try:
         if state:
             model(*pytree.tree_map_only(torch.Tensor, torch.clone, args))  # Settles their device and dtype.
-        exported = torch.export.export(_WithState(model, state), tuple(args))
+        with mock.patch.object(nn.RNNBase, "flatten_parameters"):  # It asks fake tensors for addresses.
+            exported = torch.export.export(_WithState(model, state), tuple(args))
         exported = exported.run_decompositions({aten.batch_norm.default: _inference_norm})
     except torch.OutOfMemoryError:
         raise
@@ -148,6 +155,8 @@ def _normalise(graph: Graph) -> None:
         args: Any = node.args
         if is_call(node, aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default
+        elif is_call(node, STAND_IN):
+            node.target = recurrent
         elif is_call(node, aten.clone, aten.alias, aten.detach, aten.lift_fresh_copy):
             node.replace_all_uses_with(args[0])
         elif is_call(node, aten._to_copy) and "memory_format" not in node.kwargs:

@@ -9,6 +9,8 @@ from torch import fx
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import Node
 
+from burnish.graph.recurrent import recurrent, results_like
+
 aten = torch.ops.aten
 
 
@@ -57,7 +59,7 @@ class Graph:
 
     def infer(self, node: Node) -> None:
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), value)
-        target: Any = node.target
+        target: Any = results_like if node.target is recurrent else node.target
         with self.mode:
             node.meta["val"] = target(*args, **kwargs)
 

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Set
 from operator import getitem
+from typing import Any
 
 import torch
 from torch import fx
 
 from burnish.graph.graph import Graph, aten, is_call, is_constant, value
+from burnish.graph.recurrent import KINDS, recurrent
 from burnish.rules.fuse_attention import activated_attention, attention
 
 PRODUCTS = (
     *(aten.linear, aten.matmul, aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.einsum),
     *(aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution),
     *(aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d),
-    *(aten.scaled_dot_product_attention, attention, activated_attention),
+    *(aten.scaled_dot_product_attention, attention, activated_attention, recurrent),
 )
 # These leave 16-bit range or lose digits on ordinary values.
 _DELICATE = (
@@ -31,9 +33,18 @@ def scale_and_shift(shift: torch.Tensor, x: torch.Tensor, scale: torch.Tensor) -
     return torch.addcmul(shift, x, scale, out=torch.empty_like(x))
 
 
+def in_one_block(weights: list[torch.Tensor], *layout: int) -> list[torch.Tensor]:
+    """cuDNN would otherwise gather a recurrent layer's weights in every call."""
+    if weights[0].is_cuda and torch.backends.cudnn.is_acceptable(weights[0]):
+        weights = [weight.clone() for weight in weights]
+        torch._cudnn_rnn_flatten_weight(weights, *layout)  # type: ignore[arg-type]
+    return weights
+
+
 def narrowable(graph: Graph) -> list[fx.Node]:
     """The float32 products of a call. Without one, 16 bits would only add casts."""
-    return [node for node in graph.calls(*PRODUCTS) if not is_constant(node) and _has(node, torch.float32)]
+    products = (node for node in graph.calls(*PRODUCTS) if not is_constant(node))
+    return [x for x in products if _has(x.all_input_nodes[0] if x.target is recurrent else x, torch.float32)]
 
 
 def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = frozenset()) -> bool:
@@ -57,6 +68,8 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
             cast(node, narrow, torch.float32)
         elif is_call(node, *PRODUCTS):
             cast(node, wide, dtype)
+            if node.target is recurrent:
+                _pack_weights(graph, node)
         elif is_call(node, aten.batch_norm):
             continue  # It takes float32 statistics with 16-bit data.
         elif node.meta.get("norm"):
@@ -67,6 +80,22 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
             promotes = torch.Tag.pointwise in getattr(node.target, "tags", ())
             cast(node, [x for x in wide if not promotes or is_constant(x) or _is_activation_input(x)], dtype)
     return True
+
+
+def _pack_weights(graph: Graph, layer: fx.Node) -> None:
+    args: Any = layer.args
+    _, _, weights, kind, (_, layers, both_ways, batch_first) = args
+    if not all(map(is_constant, weights)):
+        return
+    each = len(weights) // (layers * (1 + both_ways))
+    projection, hidden = value(weights[each - 1]).shape if each % 2 else (0, value(weights[1]).shape[1])
+    sizes = value(weights[0]).shape[1], KINDS.index(kind), hidden, projection, layers
+    with graph.fx.inserting_before(layer):
+        packed = graph.fx.call_function(
+            in_one_block, (weights, each, *sizes, bool(batch_first), bool(both_ways))
+        )
+    packed.meta = {"val": list(map(value, weights)), "constant": True, "opaque": True}
+    layer.update_arg(2, packed)
 
 
 def _has(node: fx.Node, dtype: torch.dtype) -> bool:
