@@ -111,6 +111,16 @@ CASES = {
     "convolution in one dimension": lambda t: call(
         convolution, t(3, 14, 17), t.weight(14, 7, 1), t(3, 14, 17, order=[2, 0, 1]), window(1, 0, dims=1)
     ),
+    "convolution two lines at a time": lambda t: call(
+        convolution,
+        *(t.last(2, 16, 6, 9), t.weight(10, 8, 3, 2, last=True), t(2, 10, 6, 5, gaps=True)),
+        [[1, 2], [1, 1], [1, 1]],
+        after=[["add", t(10, 1, 1)], ["mul", t(2, 10, 6, 5)]],
+        lines=2,
+    ),
+    "convolution four lines at a time": lambda t: call(
+        convolution, t(2, 5, 16), t.weight(7, 5, 5), t(2, 7, 12), window(1, 0, dims=1), lines=4
+    ),
     "convolution by taps": lambda t: call(
         convolution_by_taps,
         *(t.last(2, 80, 5, 7, gaps=True), t.weight(6, 80, 3, 2, last=True), t.last(2, 6, 3, 7, gaps=True)),
@@ -147,6 +157,9 @@ CASES = {
     ),
     "max pooling that overhangs": lambda t: call(
         pooling, t.last(2, 20, 8, 10), t.last(2, 20, 4, 5), "max", [[3, 3], *window(2, 0)]
+    ),
+    "pooling of a single line, with a prologue": lambda t: call(
+        pooling, t(2, 4, 1, 8), t(2, 4, 1, 8), "max", [[3, 3], *window(1, 1)], before=t.affine(4, 1, 1)
     ),
     "max pooling, padded": lambda t: call(
         pooling, t(1, 7, 9, 6, **F32), t(1, 7, 9, 6), "max", [[3, 3], *window(1, 1)], before=[["sub", 5]]
@@ -230,7 +243,7 @@ def with_tf32(device):
 
 def check(function, args, kwargs, tolerance):
     """The kernel agrees with its twin in float64, and writes nothing outside its results."""
-    options = {key: item for key, item in kwargs.items() if key not in ("tile", "staged")}
+    options = {key: item for key, item in kwargs.items() if key not in ("tile", "staged", "lines")}
     exact_args, exact_options = tree_map_only(torch.Tensor, torch.Tensor.double, (args, options))
     wanted = TWIN[function](*exact_args, **exact_options)
     out = args[next(i for i, item in enumerate(exact_args) if item is wanted)]

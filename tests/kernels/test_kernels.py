@@ -2,8 +2,20 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 
-from tests.kernels.cases import CASES, TOLERANCE, Maker, check, elementwise, make, pooling, window, with_tf32
+from tests.kernels.cases import (
+    CASES,
+    TOLERANCE,
+    Maker,
+    check,
+    elementwise,
+    flash_attention,
+    make,
+    pooling,
+    window,
+    with_tf32,
+)
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
@@ -29,6 +41,15 @@ def test_relu_and_max_pooling_pass_a_nan_on():
     assert elementwise(x, t(1, 1, 4, 4), [["relu"]]).isnan().equal(x.isnan())
     pooled = pooling(x, t(1, 1, 2, 2), "max", [[2, 2], *window(2, 0)])
     assert pooled.isnan().flatten().tolist() == [True, False, False, False]
+
+
+def test_a_row_that_is_all_masked_gets_what_fused_attention_gives():
+    t = Maker(DEVICE, torch.float32)
+    q, k, v, bias = t(4, 16), t(40, 16), t(40, 16), t(4, 40)
+    bias[0], bias[1], bias[2, :35] = -torch.inf, torch.finfo(torch.float32).min, -torch.inf
+    wanted = F.scaled_dot_product_attention(*(x.cpu() for x in (q, k, v, bias)))
+    got = flash_attention(q, k, v, t(4, 16), bias, False, 0.25, "softmax")
+    torch.testing.assert_close(got.cpu(), wanted)
 
 
 def test_tanh_keeps_its_digits_near_zero():

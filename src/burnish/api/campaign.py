@@ -90,7 +90,8 @@ class Campaign:
         if isinstance(halt, Waiting | Stopped):
             return self._save("waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
         assert self._best is not None
-        remarks = [*(self._run.journal.note("steps") or {}).get("notes", []), *([str(halt)] if halt else [])]
+        remarks = [*(self._run.journal.note("steps") or {}).get("notes", []), *self._lab.remarks]
+        remarks += [str(halt)] if halt else []
         if self._best.program.origin == "reference":
             status: RunStatus = "unchanged"
             summary = "No Program was both correct and faster than eager, so model.py is the reference."

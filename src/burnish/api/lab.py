@@ -37,6 +37,8 @@ class RunLab:
         self.problem, self.settings = run.journal.problem, run.journal.settings
         self.on_verdicts: Callable[[list[Judged]], None] = lambda _: None
         """Hears what the journal did not hold yet."""
+        self.remarks: dict[str, None] = {}
+        """Why plans with kernels could not be made."""
         self._journal, self._crew, self._asker, self._progress = run.journal, crew, asker, progress
         self._threads = ThreadPoolExecutor(_THREADS, "burnish-lab")
         self._resources = contextlib.ExitStack()
@@ -107,6 +109,7 @@ class RunLab:
 
     async def outline(self, steps: Sequence[str]) -> tuple[tuple[str, ...], int]:
         found = await self._made(f"outline/{'+'.join(steps)}", "outline", steps=steps)
+        self.remarks |= dict.fromkeys(found.get("notes", ()))
         return tuple(found["steps"]), found["leftovers"]
 
     async def ship(self, program: Program) -> Program:

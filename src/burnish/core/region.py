@@ -11,7 +11,7 @@ class Region:
     arguments: str
     """JSON. A tensor stands as its shape, strides, alignment and dtype, and whether it is a weight."""
     candidates: tuple[str, ...]
-    """Each is JSON: a `function` and its further arguments. The first is the safest."""
+    """Each is JSON: a `function` and its further arguments. The first stands in where none can be timed."""
     version: str = ""
     """Of the code behind the candidates."""
 

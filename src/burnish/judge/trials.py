@@ -107,9 +107,10 @@ class _Bench:
         self._bytes = 0
         self._given = json.loads(region.arguments, object_hook=self._draw)
         if (weight := self._given.get("weight")) is not None:
-            weight /= math.sqrt(max(1, weight.numel() // max(weight.shape)))
+            memory = weight.new_empty(0).set_(weight.untyped_storage())  # Its view may repeat elements.
+            memory /= math.sqrt(weight.numel() // max(weight.shape))
             if self._given.get("tf32"):
-                weight.copy_(round_to_tf32(weight))
+                memory.copy_(round_to_tf32(memory))
         self.repeats = (
             max(1, min(_MOST_REPEATS, _REPEATED_BYTES // self._bytes)) if device.type == "cuda" else 1
         )

@@ -24,7 +24,8 @@ def flash_attention_twin(
     scores = q @ k.mT * scale + (0 if causal or bias is None else bias)
     hidden = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1) & causal
     if activation == "softmax":
-        return out.copy_(scores.masked_fill(hidden, -math.inf).softmax(-1) @ v)
+        scores = scores.masked_fill(hidden, -math.inf)
+        return out.copy_(scores.softmax(-1).masked_fill(scores.isneginf(), 0) @ v)
     return out.copy_(steps_twin(scores, [[activation]]).masked_fill(hidden, 0) @ v)
 
 
@@ -89,7 +90,7 @@ def flash_attention_kernel(
     await_inputs(EARLY)
     queries = tl.load(pointers(q, Q, batch, m, d), (m < M) & (d < D), 0.0)
     total, mass = tl.zeros((BM, BE), tl.float32), tl.zeros((BM,), tl.float32)
-    peak = tl.full((BM,), -3e38, tl.float32)
+    peak = tl.full((BM,), -3.4028234663852886e38, tl.float32)
     clear = (tl.minimum(top, N) if CAUSAL else N) // BN * BN  # Keys before this need no mask.
     end = tl.minimum(top + BM, N) if CAUSAL else N
     for masked in tl.static_range(2 if CAUSAL or N % BN else 1):
@@ -107,9 +108,13 @@ def flash_attention_kernel(
             if ACTIVATION == "softmax":
                 if masked:
                     scores = tl.where(seen, scores, float("-inf"))
-                new_peak = tl.maximum(peak, tl.max(scores, 1) * (factor * 1.4426950408889634))
-                weights = tl.exp2(scores * (factor * 1.4426950408889634) - new_peak[:, None])
-                fade, peak = tl.exp2(peak - new_peak), new_peak
+                rate: tl.constexpr = factor * 1.4426950408889634
+                new_peak = tl.maximum(peak, tl.max(scores, 1))
+                if len(BIAS) > 0:  # A mask's fill is too large to be scaled first.
+                    weights = tl.exp2((scores - new_peak[:, None]) * rate)
+                else:
+                    weights = tl.exp2(scores * rate - new_peak[:, None] * rate)
+                fade, peak = tl.exp2((peak - new_peak) * rate), new_peak
                 total, mass = total * fade[:, None], mass * fade + tl.sum(weights, 1)
             else:
                 weights = apply_step(scores * factor, ACTIVATION, 0.0)
@@ -117,5 +122,5 @@ def flash_attention_kernel(
                     weights = tl.where(seen, weights, 0.0)
             total = tl.dot(weights.to(values.dtype), values, total, input_precision="tf32x3")
     if ACTIVATION == "softmax":
-        total /= mass[:, None]
+        total /= tl.where(mass == 0, 1.0, mass)[:, None]  # As in fused attention, a hidden row gives zeros.
     tl.store(pointers(out, OUT, batch, m, e), total, (m < M) & (e < E))

@@ -18,6 +18,11 @@ from burnish.kernels.steps import Steps
 from burnish.kernels.windows import Window, taps_as_batch
 
 
+def rounded(channels: int) -> int:
+    """Rows of a round length let layers of many widths share one compiled product."""
+    return min(1 << (channels - 1).bit_length(), -(-channels // 512) * 512)
+
+
 def convolution_by_taps(
     x: torch.Tensor,
     weight: torch.Tensor,
@@ -31,8 +36,8 @@ def convolution_by_taps(
 ) -> torch.Tensor:
     """For ungrouped convolutions. `tile` is the product's."""
     sliding, N, pixel = Window(weight.shape[2:], *window), len(weight), "xyz"[: x.dim() - 2]
-    if staged:  # Rows of a round length let layers of many widths share one compiled product.
-        room = x.new_empty((len(x), *x.shape[2:], -(-x.shape[1] // 512) * 512), dtype=weight.dtype)
+    if staged:
+        room = x.new_empty((len(x), *x.shape[2:], rounded(x.shape[1])), dtype=weight.dtype)
         x, before = elementwise(x, room[..., : x.shape[1]].movedim(-1, 1), before), ()
     filters = weight.flatten(2).permute(2, 0, 1)
     parts = x.new_empty((len(x), *x.shape[2:], len(filters), N), dtype=weight.dtype)

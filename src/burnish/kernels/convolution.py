@@ -41,16 +41,20 @@ def convolution(
     pool: Any = None,
     tf32: bool = False,
     staged: bool = False,
+    lines: int = 1,
     tile: Sequence[int] = (64, 32, 32, 4, 3, 1, 0),
 ) -> torch.Tensor:
     """`window` is stride, padding and dilation. `pool` is "max" or "avg" and a size, and comes last.
 
-    The operands of `before` are the same at every pixel.
+    The operands of `before` are the same at every pixel. With few output channels, several `lines` of the
+    result can share one taller window, as further columns. Their number must divide the result's lines,
+    and there may be no stride, dilation or pooling across them.
     """
     if staged:
         x, before = stage(x, before, weight.dtype, channels_last(x)), ()
-    sliding = Window(weight.shape[2:], *window)
-    images, channels, groups = x.shape[0], weight.shape[1], x.shape[1] // weight.shape[1]
+    (_, channels, height, *widths), (stride, padding, dilation) = weight.shape, window
+    sliding = Window([height + lines - 1, *widths], [stride[0] * lines, *stride[1:]], padding, dilation)
+    images, groups = len(x), x.shape[1] // channels
     kind, cell = pool or ("max", [1] * (x.dim() - 2))
     positions = [
         (size + 2 * pad - gap * (taps - 1) - 1) // by + 1
@@ -70,24 +74,30 @@ def convolution(
         start, pixels, taps = sliding.slide(strides, images, positions)
         return start, [(groups, channels * strides[1])], pooled(pixels), depth(taps, strides[1])
 
-    def filters(strides: Sequence[int]) -> Any:
-        taps = list(zip(sliding.size, strides[2:], strict=True))
-        return 0, [(groups, N * strides[0])], depth(taps, strides[1]), [(N, strides[0])]
+    def filters(strides: Sequence[int]) -> Any:  # Each further line meets the filter one tap later.
+        taps, columns = (
+            list(zip(sliding.size, strides[2:], strict=True)),
+            [(lines, -strides[2]), (N, strides[0])],
+        )
+        return 0, [(groups, N * strides[0])], depth(taps, strides[1]), columns
 
     def result(strides: Sequence[int], final: bool = False) -> Any:
-        pixels = [(images, strides[0]), *zip(out.shape[2:] if final else positions, strides[2:], strict=True)]
-        return 0, [(groups, N * strides[1])], pixels if final else pooled(pixels), [(N, strides[1])]
+        sizes = out.shape[2:] if final and pool else positions
+        pixels = [(images, strides[0]), *zip(sizes, [strides[2] * lines, *strides[3:]], strict=True)]
+        columns = [(lines, strides[2]), (N, strides[1])]
+        return 0, [(groups, N * strides[1])], pixels if final else pooled(pixels), columns
 
-    M = out.numel() // len(weight) * math.prod(cell)
-    steps = encode(after, (images, len(weight), *positions), result)
+    M = out.numel() // (len(weight) * lines) * math.prod(cell)
+    steps = encode(after, (images, len(weight), positions[0] * lines, *positions[1:]), result)
+    filter_bounds = ((height, place(filters, [0, 0, 1, *[0] * len(widths)])),) if lines > 1 else ()
     return product(
         (out, place(lambda strides: result(strides, final=True), out.stride()), *steps),
         (x, place(source, x.stride()), *encode(before, x.shape, source)),
         (weight, place(filters, weight.stride())),
-        (groups, M, N, math.prod(weight.shape[1:])),
+        (groups, M, N * lines, channels * math.prod(sliding.size)),
         tile,
         tf32,
-        sliding.bounds(source, x.shape[2:], positions),
+        (sliding.bounds(source, x.shape[2:], positions), filter_bounds),
         (kind, math.prod(cell)),
     )
 

@@ -51,6 +51,7 @@ def layer_norm(
         *(x, place(layout, x.stride()), *encode(before, x.shape, layout)),
         *(keep, () if keep is None else place(layout, keep.stride())),
         *(eps, M, N, tile[0], triton.next_power_of_2(N)),
+        fuse=False,
         num_warps=tile[1],
     )
 

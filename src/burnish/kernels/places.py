@@ -75,12 +75,16 @@ def pointers(
     return base + tl.broadcast_to(locate(PLACE, batch, rows, columns), (rows + columns).shape)
 
 
-def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: int) -> torch.Tensor:
-    """From Hopper on, a kernel starts while the one before it ends, and waits in `await_inputs`."""
+def launch(kernel: Any, grid: Sequence[int], *args: Any, fuse: bool = True, **options: int) -> torch.Tensor:
+    """From Hopper on, a kernel starts while the one before it ends, and waits in `await_inputs`.
+
+    A kernel that sums products across threads must not `fuse` them into multiply-adds: the threads' sums
+    would differ in the last bit, and whichever is stored last would win.
+    """
     out: torch.Tensor = args[0]
     early = out.is_cuda and torch.cuda.get_device_capability(out.device)[0] >= 9
     with torch.cuda.device_of(out):
-        kernel[tuple(grid)](*args, EARLY=early, launch_pdl=early, enable_fp_fusion=True, **options)
+        kernel[tuple(grid)](*args, EARLY=early, launch_pdl=early, enable_fp_fusion=fuse, **options)
     return out
 
 

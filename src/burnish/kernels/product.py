@@ -19,11 +19,12 @@ def product(
     sizes: Sequence[int],
     tile: Sequence[int],
     tf32: bool,
-    bounds: Any = (),
+    bounds: Any = ((), ()),
     pool: tuple[str, int] = ("max", 1),
 ) -> torch.Tensor:
     """`out` and `a` are a tensor, its place and its encoded steps; `b` is a tensor and its place.
 
+    `bounds` has those of `a` and of `b`, outside which each reads as zero.
     `tile` is rows, columns, depth, warps, stages, splits of the depth, and whether `a` is read by column.
     """
     B, M, N, K = sizes
@@ -97,12 +98,12 @@ def product_kernel(
             rows, depth = m[None, :], k[:, None]
         else:
             rows, depth = m[:, None], k[None, :]
-        inside = within((rows < M) & (depth < K), BOUNDS, batch, rows, depth)
+        inside = within((rows < M) & (depth < K), item(BOUNDS, 0), batch, rows, depth)
         x = tl.load(pointers(a, A, batch, rows, depth), inside, 0.0)
         if len(BEFORE) > 0:
             x = tl.where(inside, apply_steps(x, before, BEFORE, batch, rows, depth, depth < K, inside), 0.0)
         at = pointers(b, B, batch, k[:, None], tl.zeros_like(n)) + offsets(n, item(B, 3)) * pitch
-        y = tl.load(at, (k[:, None] < K) & (n < N), 0.0)
+        y = tl.load(at, within((k[:, None] < K) & (n < N), item(BOUNDS, 1), batch, k[:, None], n), 0.0)
         x = x.to(y.dtype)
         if BY_COLUMN:
             x = tl.trans(x)

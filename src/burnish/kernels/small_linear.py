@@ -54,6 +54,7 @@ def small_linear(
         *(x, place(source, x.stride()), *encode(before, x.shape, source)),
         *(weight, weight.stride(), first, () if first is None else first.stride()),
         *(*encode(between, hidden, middle), N, H, K, tile[0], *map(triton.next_power_of_2, (H, K))),
+        fuse=False,
         num_warps=tile[1],
     )
 

@@ -44,7 +44,11 @@ def encode(steps: Steps, shape: Sequence[int], layout: Layout) -> tuple[Any, Any
     codes: list[Any] = []
     for name, operand, *_ in ((*step, 0.0) for step in steps):
         if isinstance(operand, torch.Tensor):
-            codes.append((name, len(tensors), place(layout, operand.expand(shape).stride())))
+            strides = (
+                stride * (size > 1)
+                for size, stride in zip(shape, operand.expand(shape).stride(), strict=True)
+            )
+            codes.append((name, len(tensors), place(layout, list(strides))))
             tensors.append(operand)
         else:
             codes.append((name, float(operand), ()))

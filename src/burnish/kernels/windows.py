@@ -48,5 +48,7 @@ def within(
 ) -> tl.tensor:
     for i in tl.static_range(len(BOUNDS)):
         coordinate = locate(item(BOUNDS, i, 1), batch, rows, columns)
-        inside &= (coordinate >= 0) & (coordinate < item(BOUNDS, i, 0))
+        if len(item(BOUNDS, i, 1, 2)) == 0:  # Triton's interpreter cannot join a scalar to a mask.
+            coordinate += tl.zeros_like(rows)
+        inside = inside & (coordinate >= 0) & (coordinate < item(BOUNDS, i, 0))
     return inside

@@ -1,7 +1,6 @@
 """Runs in a worker: captures a Problem's model once, and writes the Program for any choice of steps."""
 
 import contextlib
-import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -111,9 +110,11 @@ class Workshop:
         """Of a plan with kernels: the steps that change anything, and how many ops no Region covers."""
         try:
             lowered = self._lower(steps)
-        except _REFUSALS:
-            traceback.print_exc()
-            return {"steps": [], "leftovers": 0}
+            lowered.emit({}, streams=True)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # The library's route must not be lost to a graph that cannot be cut.
+            return {"steps": [], "leftovers": 0, "notes": [f"Kernels do not fit this model: {_cause(error)}"]}
         chosen = self._chosen(steps)
         useful = {name: self._rewrite(chosen[: i + 1])[1] for i, name in enumerate(chosen)}
         useful |= {TF32: lowered.uses_tf32, PARALLEL_STREAMS: lowered.has_branches}

@@ -32,7 +32,7 @@ class Choices:
         return self._known.get(region.fingerprint)
 
     def record(self, region: Region, trials: Sequence[Trial]) -> None:
-        """Where no candidate has a time, the safest stands for this Run alone."""
+        """Where no candidate has a time, the first stands for this Run, and the Program's Verdict decides."""
         timed = [(trial.time_ms, index) for index, trial in enumerate(trials) if trial.time_ms is not None]
         self._known[region.fingerprint] = choice = min(timed, default=(0, 0))[1]
         if timed and self._folder:

@@ -32,14 +32,15 @@ async def with_kernels(lab: Lab, workshop: Workshop, offered: Plan) -> tuple[Jud
             continue
         tried.add(whole)
         doubtful = [step for step in whole if step in (*ADDING_WORK, PARALLEL_STREAMS)]
-        lesser = [(await workshop.outline(_without(whole, step)))[0] for step in doubtful]
-        first, *others = rungs = await _judge(lab, workshop, [whole, *lesser])
+        lesser = {
+            step: plan for step in doubtful if (plan := (await workshop.outline(_without(whole, step)))[0])
+        }
+        first, *others = rungs = await _judge(lab, workshop, [whole, *lesser.values()])
         best = max(rungs, key=lambda rung: rung.speed)
         if not best.verdict.correct:
             continue
-        needless = [step for step, rung in zip(doubtful, others, strict=True) if rung.speed > first.speed]
-        if len(needless) > 1:
-            least = (await workshop.outline(_without(whole, *needless)))[0]
+        needless = [step for step, rung in zip(lesser, others, strict=True) if rung.speed > first.speed]
+        if len(needless) > 1 and (least := (await workshop.outline(_without(whole, *needless)))[0]):
             best = max(await _judge(lab, workshop, [best.program.steps, least]), key=lambda rung: rung.speed)
         return best if best.beats(None) else None, leftovers
     return None, 0

@@ -58,7 +58,7 @@ def runs_on_a_cpu(option):
 
 
 def in_place_of_a_kernel(twin):
-    def run(*args, tile=None, staged=False, **kwargs):
+    def run(*args, tile=None, staged=False, lines=1, **kwargs):
         names = twin.__code__.co_varnames
         given = dict(zip(names, args, strict=False)) | kwargs
         results = {name: given.pop(name) for name in ("out", "keep") if name in given}

@@ -1,8 +1,9 @@
 import random
 
 import pytest
+import torch
 
-from tests.graph.bench import problem
+from tests.graph.bench import assert_same, problem
 from tests.rules.regions.lowered import Lowered
 
 ACTIVATIONS = [
@@ -136,6 +137,7 @@ def test_contractions_become_matmul(forward):
     [
         "torch.einsum('bii->b', x[:, :6])",
         "torch.einsum('bik,bjk->bi', x, x)",
+        "torch.einsum(',bij->bij', x[0, 0, 0], x)",
         "x @ x[:1].mT",
         "x.double() @ x.double().mT",
         "x.long() + 1",
@@ -166,3 +168,10 @@ def test_an_operand_that_varies_by_pixel_is_no_prologue_of_a_padded_window():
         "torch.randn(2, 2, 5, 5)",
     )
     assert Lowered(source).verify().families == ["elementwise", "convolution"]
+
+
+def test_kernels_that_cannot_launch_leave_the_answer_to_the_reference():
+    lowered = Lowered(problem("self.fc(x)", "self.fc = nn.Linear(8, 5)"), interpreted=True)
+    model, reference = lowered.pair(lowered.source().replace("tile=[8, 4]", "tile=[7, 4]"))
+    with pytest.warns(UserWarning, match="cannot run here"), torch.no_grad():
+        assert_same(model(*lowered.inputs()), reference(*lowered.inputs()))

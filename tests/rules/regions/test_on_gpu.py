@@ -72,3 +72,10 @@ def test_without_the_drivers_help_the_graph_copies():
     lowered = Lowered(TWO_BY_TWO, device="cuda")
     source = lowered.source("cuda_graph").replace("libcuda.so.1", "libcuda.so.absent")
     assert "in_cuda_graph" in lowered.check(source)[0]._fast_path.__qualname__
+
+
+def test_a_result_made_outside_inference_mode_can_be_changed_in_place(pair):
+    lowered, model, _ = pair
+    with torch.inference_mode():
+        model(*lowered.inputs())
+    assert not model(*lowered.inputs())["sum"].zero_().any()

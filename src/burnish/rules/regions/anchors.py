@@ -126,7 +126,7 @@ def _contraction(graph: Graph, node: Node) -> Call | None:
     }
     everywhere = "".join(terms) + result
     regular = all(len(set(term)) == len(term) for term in terms) and len(sizes) == len(set(everywhere))
-    if not regular or any(everywhere.count(i) < 2 for i in everywhere):
+    if not regular or not all(terms) or any(everywhere.count(i) < 2 for i in everywhere):
         return None
     if is_constant(operands[0]):
         terms, operands = terms[::-1], operands[::-1]

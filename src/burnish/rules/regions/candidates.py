@@ -1,5 +1,6 @@
 """What could implement a Region: our kernel with each tile of a shortlist, and the library's calls."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from torch.fx import Node
 
 from burnish.core.region import Region
 from burnish.graph.graph import is_constant, value
+from burnish.kernels.by_taps import rounded
 from burnish.kernels.matmul import read_equation
 from burnish.kernels.table import version
 from burnish.rules.regions import tiles
@@ -20,6 +22,7 @@ from burnish.rules.regions.tiles import Card
 
 Candidate = dict[str, Any]
 
+_MANY_PIXELS = 2**16
 _WORTH_TUNING = 2**20
 """A pass over fewer elements takes as long as its launch, whatever the tile."""
 
@@ -62,9 +65,8 @@ class _Lister:
         taps, narrowing = math.prod(weight.shape[2:]), weight.shape[1] / len(weight)
         yield from self._cudnn()
         spread = 1, x.numel() // x.shape[1], taps * len(weight), x.shape[1]
-        by_taps = (
-            taps > 1 and groups == cell == weight.stride(1) == 1 and fits_indices(math.prod(spread[1:3]))
-        )
+        widest = max(spread[2], rounded(x.shape[1]))
+        by_taps = taps > 1 and groups == cell == weight.stride(1) == 1 and fits_indices(spread[1] * widest)
         if by_taps and narrowing >= taps / 2:
             for candidate in self._products(spread, staged=self._is_altered):
                 yield {**candidate, "function": "convolution_by_taps"}
@@ -73,7 +75,9 @@ class _Lister:
         sizes = groups, out.numel() // len(weight) * cell, len(weight) // groups, weight[0].numel()
         is_planar, is_wide = x.stride(1) > 1, weight.shape[1] >= 8
         if taps > 1 and is_wide:  # Unstaged, each tap would gather or alter the input again.
-            yield from self._products(sizes, staged=is_planar or self._is_altered)
+            staged = is_planar or self._is_altered
+            yield from self._products(sizes, staged)
+            yield from self._in_lines(sizes, staged) if cell == 1 else ()
         else:
             yield from self._products(sizes, by_column=is_planar and taps > 1)
             yield from self._products(sizes, staged=True) if is_wide and self._given.get("before") else ()
@@ -140,6 +144,17 @@ class _Lister:
             if by_column:  # Each element has an address of its own, and those take the registers.
                 tile = [*tile[:2], min(tile[2], 32), *tile[3:6], 1]
             yield {"tile": tile, "staged": staged}
+
+    def _in_lines(self, sizes: tuple[int, ...], staged: bool) -> Iterator[Candidate]:
+        """Narrow tiles starve the tensor cores, which is worth some idle products to avoid."""
+        (B, M, N, K), height = sizes, self._weight.shape[2]
+        stride, _, dilation = self._given["window"]
+        for lines in (2, 4) if stride[0] == dilation[0] == 1 < height and M >= _MANY_PIXELS else ():
+            if N * lines <= 128 and self._out.shape[2] % lines == 0:
+                taller = B, M // lines, N * lines, K // height * (height + lines - 1)
+                yield from (
+                    {**c, "lines": lines} for c in itertools.islice(self._products(taller, staged), 2)
+                )
 
     def _cudnn(self) -> Iterator[Candidate]:
         if not self._may_touch("weight"):

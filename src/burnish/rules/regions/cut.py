@@ -105,7 +105,7 @@ def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any
     ):
         given["pool"], (last, _) = pool, chains.after(user, lambda _, steps: not steps)
     region = add_region(graph, last, last, family, **given)
-    region.meta |= {"module": anchor.meta.get("module"), "dtype": value(anchor).dtype}
+    region.meta["module"] = anchor.meta.get("module")
     graph.replace(last, region)
 
 

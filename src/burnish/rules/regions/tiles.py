@@ -84,7 +84,7 @@ def mean_tiles(card: Card, batch: int, rows: int, columns: int, along_rows: bool
     for width in (1, 4) if along_rows else (16, 64):
         BN = min(width, _padded(columns))
         BM = min(4096 // BN, _padded(rows))
-        wanted = 2 * card.processors // (batch * math.ceil(columns / BN))
+        wanted = 8 * card.processors // (batch * math.ceil(columns / BN))
         for splits in {1, min(32, _padded(max(1, min(wanted, rows // (2 * BM)))))}:
             tiles.append([BM, BN, 4, splits])
     return tiles
@@ -112,7 +112,7 @@ def attention_tiles(card: Card, queries: int, keys: int, row_bytes: int) -> list
         stages = min(3, (card.shared_bytes - BM * row_bytes) // (BN * row_bytes))
         if stages > 0 and (shape[0] > 32 or len(tiles) < 3):
             tiles.append([BM, BN, shape[2] if BM > 64 else 4, stages])
-    return tiles
+    return tiles or [[16, 16, 4, 1]]
 
 
 def _padded(size: int) -> int:
