@@ -38,7 +38,7 @@ class RunLab:
         self.on_verdicts: Callable[[list[Judged]], None] = lambda _: None
         """Hears what the journal did not hold yet."""
         self.remarks: dict[str, None] = {}
-        """Why plans with kernels could not be made."""
+        """What went wrong on the way to a Program with kernels."""
         self._journal, self._crew, self._asker, self._progress = run.journal, crew, asker, progress
         self._threads = ThreadPoolExecutor(_THREADS, "burnish-lab")
         self._resources = contextlib.ExitStack()
@@ -127,6 +127,8 @@ class RunLab:
             self.announce(f"rules: measuring {len(unknown)} Regions")
             for region, trials in zip(unknown, self._open_judge().try_regions(unknown), strict=True):
                 self._choices.record(region, trials)
+                if all(trial.time_ms is None for trial in trials):
+                    self.remarks[f"A {region.family} Region could not be measured: {trials[0].reason}"] = None
         return {region.fingerprint: self._choices.get(region) or 0 for region in regions}
 
     @functools.cached_property

@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+from unittest import mock
 
 import torch
+import triton
 from torch.utils._pytree import tree_map_only
 
 from burnish.core.plain import from_plain, to_plain
@@ -44,16 +46,9 @@ class Trials:
     def prepare(self, regions: list[dict[str, Any]]) -> None:
         """Compiles, checks and records every candidate, none of which needs a quiet machine."""
         self._benches = [_Bench(from_plain(Region, region), self._device) for region in regions]
+        pool = torch.cuda.graph_pool_handle() if self._on_gpu else None
         if self._on_gpu:
-            stream, pool = torch.cuda.current_stream(), torch.cuda.graph_pool_handle()
-            # Triton's compiler lets go of the interpreter lock. Its first launch also builds a module.
-            runs = [
-                (bench, i) for bench in self._benches for i in bench.standing if "tile" in bench.options[i]
-            ]
-            with ThreadPoolExecutor(
-                len(os.sched_getaffinity(0)), "", torch.cuda.set_stream, (stream,)
-            ) as threads:
-                list(threads.map(lambda run: run[0].warm_up(run[1]), runs))
+            self._compile()
         for bench in self._benches:
             bench.check()
             for index in bench.standing:
@@ -74,6 +69,18 @@ class Trials:
     def rest(self) -> None:
         self._benches = []
         torch.cuda.empty_cache()
+
+    def _compile(self) -> None:
+        """Triton's compiler lets go of the interpreter lock, but its launchers must load one at a time."""
+        run, cores = triton.JITFunction.run, len(os.sched_getaffinity(0))
+        ours = [(bench, i) for bench in self._benches for i in bench.standing if "tile" in bench.options[i]]
+
+        def compile_only(*args: Any, **options: Any) -> Any:
+            return run(*args, **options | {"warmup": True})
+
+        triton.runtime.driver.active.get_current_target()  # Loads the driver's own module.
+        with mock.patch.object(triton.JITFunction, "run", compile_only), ThreadPoolExecutor(cores) as threads:
+            list(threads.map(lambda candidate: candidate[0].warm_up(candidate[1]), ours))
 
     def _timed(self, run: Callable[[], None]) -> Callable[[], float]:
         """The time in ms is asked for later, so that the host stays ahead of the device."""

@@ -21,12 +21,19 @@ def flash_attention_twin(
     scale: float,
     activation: str,
 ) -> torch.Tensor:
-    scores = q @ k.mT * scale + (0 if causal or bias is None else bias)
-    hidden = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1) & causal
-    if activation == "softmax":
-        scores = scores.masked_fill(hidden, -math.inf)
-        return out.copy_(scores.softmax(-1).masked_fill(scores.isneginf(), 0) @ v)
-    return out.copy_(steps_twin(scores, [[activation]]).masked_fill(hidden, 0) @ v)
+    keys, rows = torch.arange(k.shape[-2], device=q.device), torch.arange(q.shape[-2], device=q.device)
+    bias = None if causal or bias is None else bias.expand(*q.shape[:-1], len(keys))
+    # All the scores at once can take more memory than the GPU has.
+    for some in rows.split(max(1, 2**26 // math.prod(k.shape[:-1]))):
+        scores = q[..., some, :] @ k.mT * scale + (0 if bias is None else bias[..., some, :])
+        hidden = (keys > some[:, None]) & causal
+        if activation == "softmax":
+            scores = scores.masked_fill(hidden, -math.inf)
+            weights = scores.softmax(-1).masked_fill(scores.isneginf(), 0)
+        else:
+            weights = steps_twin(scores, [[activation]]).masked_fill(hidden, 0)
+        out[..., some, :] = (weights @ v).to(out.dtype)
+    return out
 
 
 def flash_attention(

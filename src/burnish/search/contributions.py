@@ -25,7 +25,7 @@ async def contributions(
     for height, ((name, used), rung) in enumerate(zip(groups.items(), rungs, strict=True), 1):
         found.append(Contribution(name, tuple(GROUPS[name][step] for step in used), _gain(rung, below)))
         below = rung if rung.verdict.correct else below
-        if rung.beats(best) and rung.beats(None):
+        if rung.speed > best.speed and rung.beats(None):
             best, count = rung, height
     return best, tuple(found[:count])
 

@@ -122,7 +122,7 @@ class _Lister:
     def flash_attention(self) -> Iterator[Candidate]:
         q, v = self._given["q"], self._given["v"]
         if self._given["activation"] == "softmax" and all(map(self._may_touch, ("q", "k", "v", "bias"))):
-            for backend in ("EFFICIENT_ATTENTION", "CUDNN_ATTENTION", "FLASH_ATTENTION"):
+            for backend in ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION"):
                 yield {"function": "library_attention", "backend": backend, "direct": self._is_free}
         row_bytes = sum(max(16, 1 << (x.shape[-1] - 1).bit_length()) for x in (q, v)) * q.itemsize
         yield from (
