@@ -1,9 +1,9 @@
 """Pasted into Programs: points a CUDA graph at each call's own tensors, so that nothing is copied."""
 
 import ctypes
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -20,53 +20,77 @@ class KernelNode(ctypes.Structure):
     )
 
 
-def redirector(graph: Any, tensors: Sequence[torch.Tensor]) -> Callable[[list[int]], None] | None:
-    """A function that gives later replays other addresses for `tensors`; None if the driver is too old.
+class Redirected:
+    """Launches a recorded graph with other addresses for `tensors`.
 
-    Only kernels that take each pointer as an argument of its own, as Triton's do, may touch these tensors.
+    Only kernels that take each pointer as an argument of its own, as Triton's do, may touch those tensors.
+    Raises OSError or AttributeError where the driver is too old.
     """
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-        nodes = list(kernel_nodes(driver, graph))
-    except (OSError, AttributeError):
-        return None
-    executable, device, patches = ctypes.c_void_p(graph.raw_cuda_graph_exec()), tensors[0].device, []
-    spans = [(x.data_ptr(), x.nbytes) for x in tensors]
-    for handle, node, sizes in nodes:
+
+    KEPT = 8  # An allocator hands out the same few addresses in turn, so a graph is kept ready for each.
+
+    def __init__(self, graph: Any, tensors: Sequence[torch.Tensor]) -> None:
+        self.driver, self.graph = ctypes.CDLL("libcuda.so.1"), graph
+        self.driver.cuGraphLaunch.argtypes = ctypes.c_void_p, ctypes.c_void_p
+        self.context, self.current = ctypes.c_void_p(), ctypes.c_void_p()
+        self.into_current = ctypes.byref(self.current)
+        self.ready: dict[Any, ctypes.c_void_p] = {}
+        with torch.cuda.device(tensors[0].device):
+            torch.cuda.synchronize()
+            self.driver.cuCtxGetCurrent(ctypes.byref(self.context))
+            self.patches = list(patches(self.driver, graph, tensors))
+            if len({index for *_, cells in self.patches for _, index, _ in cells}) < len(tensors):
+                raise OSError("The driver does not show which kernels read and write these tensors.")
+            for unused in range(self.KEPT):
+                executable, raw = ctypes.c_void_p(), ctypes.c_void_p(graph.raw_cuda_graph())
+                require(
+                    self.driver.cuGraphInstantiateWithFlags(ctypes.byref(executable), raw, ctypes.c_uint64())
+                )
+                weakref.finalize(self, self.driver.cuGraphExecDestroy, executable).atexit = False
+                self.ready[unused] = executable
+
+    def launch(self, addresses: tuple[int, ...], stream: int) -> None:
+        self.driver.cuCtxGetCurrent(self.into_current)
+        if self.current.value != self.context.value:  # A new thread has none, and the driver would crash.
+            self.driver.cuCtxPushCurrent_v2(self.context)
+            try:
+                return self.launch(addresses, stream)
+            finally:
+                self.driver.cuCtxPopCurrent_v2(self.into_current)
+        if code := self.driver.cuGraphLaunch(self.ready.get(addresses) or self.point_at(addresses), stream):
+            require(code)
+
+    def point_at(self, addresses: tuple[int, ...]) -> ctypes.c_void_p:
+        """Changes the oldest graph. Launches of it that are still queued keep their addresses."""
+        executable = self.ready[None] = self.ready.pop(next(iter(self.ready)))
+        for handle, node, cells in self.patches:
+            for cell, index, offset in cells:
+                cell.value = addresses[index] + offset
+            require(self.driver.cuGraphExecKernelNodeSetParams_v2(executable, handle, ctypes.byref(node)))
+        self.ready[addresses] = self.ready.pop(None)
+        return executable
+
+
+def require(code: int) -> None:
+    if code:
+        raise OSError(f"The CUDA driver refused a call on a graph, with error {code}.")
+
+
+def patches(
+    driver: Any, graph: Any, tensors: Sequence[torch.Tensor]
+) -> Iterator[tuple[Any, KernelNode, Any]]:
+    """Each kernel that touches `tensors`, with a cell for each such pointer, its tensor and its offset."""
+    for handle, node, sizes in kernel_nodes(driver, graph):
         arguments, cells = (ctypes.c_void_p * len(sizes))(*node.arguments[: len(sizes)]), []
         for slot in (slot for slot, size in enumerate(sizes) if size == 8):
             cell = ctypes.c_uint64(ctypes.c_uint64.from_address(arguments[slot] or 0).value)
-            for index, (start, length) in enumerate(spans):
-                if start <= cell.value < start + length:
+            for index, x in enumerate(tensors):
+                if 0 <= cell.value - x.data_ptr() < x.nbytes:
                     arguments[slot] = ctypes.addressof(cell)
-                    cells.append((cell, index, cell.value - start))
+                    cells.append((cell, index, cell.value - x.data_ptr()))
         if cells:
             node.arguments = arguments
-            update = driver.cuGraphExecKernelNodeSetParams_v2
-            patches.append((functools.partial(update, executable, handle, ctypes.byref(node)), cells))
-    if len({index for _, cells in patches for _, index, _ in cells}) < len(tensors):
-        return None
-
-    context, popped = ctypes.c_void_p(), ctypes.byref(ctypes.c_void_p())
-    with torch.cuda.device(device):
-        torch.cuda.synchronize()
-        driver.cuCtxGetCurrent(ctypes.byref(context))
-
-    def redirect(addresses: list[int]) -> None:
-        for update, cells in patches:
-            moved = False
-            for cell, index, offset in cells:
-                if cell.value != addresses[index] + offset:
-                    cell.value, moved = addresses[index] + offset, True
-            if moved:
-                driver.cuCtxPushCurrent_v2(context)  # A new thread has none, and the driver would crash.
-                code = update()
-                driver.cuCtxPopCurrent_v2(popped)
-                if code:
-                    cells[0][0].value = 0
-                    raise RuntimeError(f"The CUDA graph could not be updated: driver error {code}.")
-
-    return redirect
+            yield handle, node, cells
 
 
 def kernel_nodes(driver: Any, graph: Any) -> Iterator[tuple[Any, KernelNode, list[int]]]:

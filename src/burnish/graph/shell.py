@@ -12,7 +12,7 @@ from burnish.core.problem import Problem
 from burnish.graph import guards
 from burnish.graph.linking import avoid_clashes, imports_first, rename, split_future, unused_name
 from burnish.graph.pasting import paste
-from burnish.graph.redirect import redirector
+from burnish.graph.redirect import Redirected
 from burnish.graph.spelling import literal
 
 _HEADER = """\
@@ -53,7 +53,7 @@ class Shell:
     def around_rules(self, compute: str | None, wrappers: Wrappers) -> str:
         """With no `compute`, the wrappers go around the reference's own `forward`."""
         redirects = wrappers.graph and bool(wrappers.redirected or "def allocate(w)" in (compute or ""))
-        pasted = "\n\n\n".join(paste([redirector])) if redirects else None
+        pasted = "\n\n\n".join(paste([Redirected])) if redirects else None
         fast = imports_first(self._render(wrappers, compute=compute, redirector=pasted))
         return self._join("", {"The fast path": avoid_clashes(fast, self._reference)})
 
