@@ -36,7 +36,7 @@ def test_gaps_are_the_holes_in_the_union_of_overlapping_kernels():
     assert (found.launches, found.gaps.count, found.gaps.longest_before) == (1, 2, "late")
     assert (found.gaps.time_ms, found.gaps.longest_ms) == pytest.approx((0.07, 0.05))
     assert [(row.name, row.count) for row in found.kernels[:2]] == [("long", 1), ("short", 2)]
-    assert found.kernels[1].share == pytest.approx(90 / 310)
+    assert found.kernels[1].share == pytest.approx(50 / 270)
 
 
 def test_work_belongs_to_the_call_that_launched_it_whatever_the_devices_clock_says():

@@ -143,10 +143,13 @@ def _direction(copy: Event) -> Direction:
 
 def _totals(named: Iterable[tuple[str, Event]]) -> list[tuple[str, int, float, float]]:
     """Name, count, time in ms and share, the longest first."""
-    groups: dict[str, list[Event]] = defaultdict(list)
-    for name, event in named:
-        groups[name].append(event)
-    times = {name: _sum_ms(events) for name, events in groups.items()}
+    groups: dict[str, list[float]] = defaultdict(list)
+    end_us = -math.inf
+    for name, event in sorted(named, key=lambda item: item[1].start_us):
+        # A kernel that is launched early mostly waits, so an overlap belongs to the one before it.
+        groups[name].append(max(0.0, event.end_us - max(end_us, event.start_us)) / 1e3)
+        end_us = max(end_us, event.end_us)
+    times = {name: sum(spans) for name, spans in groups.items()}
     total = sum(times.values()) or 1.0
     longest_first = sorted(times, key=times.__getitem__, reverse=True)
     return [(name, len(groups[name]), times[name], times[name] / total) for name in longest_first]
