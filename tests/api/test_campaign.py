@@ -10,6 +10,7 @@ from burnish.core.errors import Stopped
 from burnish.core.plain import to_plain
 from burnish.core.problem import Environment, Facts, Problem
 from burnish.core.settings import Settings
+from burnish.core.steps import GROUPS
 from burnish.core.verdict import Ratio, Verdict
 from burnish.runs.run import Run
 from burnish.workers.machine import Crew, Machine
@@ -21,7 +22,7 @@ SPEEDS = {"reference": 1.0, "a": 2.0, "a+b": 3.0}
 def conduct(tmp_path, monkeypatch):
     """Takes `fails(label, race, final)`, and gives the Result with the text of `model.py`."""
 
-    def workshop(_, method, steps=()):
+    def workshop(_, method, steps=(), choices=None):
         return {"steps": ["a", "b", "inductor"], "notes": []} if method == "steps" else f"# {'+'.join(steps)}"
 
     def sitting(fails=lambda *_: False, noisy=False):
@@ -43,6 +44,7 @@ def conduct(tmp_path, monkeypatch):
             return Campaign(run, crew, lambda _: None).conduct(), (tmp_path / "run/model.py").read_text()
 
     monkeypatch.setattr(RunLab, "_call_workshop", workshop)
+    monkeypatch.setitem(GROUPS, "rewrites", {"a": "one rewrite", "b": "another"})
     with Run.create(tmp_path / "run", Problem("case", "class Model: pass"), Settings()) as run:
         run.journal.set_note("facts", to_plain(Facts(Environment("cpu", "A CPU", "2"), (), ())))
         yield sitting
@@ -56,6 +58,12 @@ def test_a_program_that_was_wrong_once_is_not_shipped(conduct):
 def test_the_next_fastest_takes_the_place_of_a_finalist_that_fails(conduct):
     result, model = conduct(lambda label, race, final: label == "a+b" and final)
     assert (result.status, model, result.speedup["eager"].ratio) == ("improved", "# a", 2.0)
+    assert result.contributions == ()  # They were measured for the one that failed.
+
+
+def test_the_result_says_what_the_steps_gave(conduct):
+    (contribution,) = conduct()[0].contributions
+    assert (contribution.steps, contribution.gain.ratio) == (("one rewrite", "another"), 3.0)
 
 
 def test_a_stop_after_a_failure_leaves_no_refuted_program_behind(conduct):

@@ -31,7 +31,7 @@ def mixed_precision(graph: Graph, sample: Sample) -> bool:
         if not all(map(_fits, tree_leaves(result))):
             unfit.add(node)
 
-    device = value(narrowable(graph)[0]).device
+    device = tree_leaves(value(narrowable(graph)[0]))[0].device
     evaluate(graph, *sample(), device, observe)
     return half_precision(graph, torch.float16, _kept_wide(graph, unfit))
 
