@@ -1,5 +1,6 @@
 import pytest
 
+from burnish.core.program import Program
 from tests.graph.bench import Bench, problem
 
 LAYERS = [
@@ -19,4 +20,5 @@ def test_a_recurrent_layer_runs_in_16_bits(layer, device):
     )
     assert "half_precision" in bench.steps, bench.notes
     assert "in_one_block" in bench.emit("half_precision")
+    assert not Program(bench.emit("half_precision")).needs_compiler
     bench.check(bench.emit("half_precision", *["cuda_graph"] * (device == "cuda")), 1e-2)

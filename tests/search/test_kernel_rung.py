@@ -32,6 +32,13 @@ def test_with_leftovers_the_kernels_race_inductor(inductor, winner):
     assert GpuRig(leftovers=1, inductor=inductor).kept() == {"cuda_graph", winner}
 
 
+@pytest.mark.parametrize("inductor", [1.0, 1.5])
+def test_kernels_meet_a_plan_that_has_raced_alone_before(inductor):
+    rig = GpuRig(leftovers=1)
+    rig.gains = {"cuda_graph": 2.0, "inductor": inductor, "kernels": 3.0}
+    assert rig.kept() == {"cuda_graph", "kernels"}
+
+
 @pytest.mark.parametrize("gain", [None, 0.3], ids=["wrong", "slower than eager"])
 def test_kernels_that_fail_leave_the_libraries_route(gain):
     assert GpuRig(kernels=gain).kept() == {"cuda_graph", "inductor"}

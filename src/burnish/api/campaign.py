@@ -1,6 +1,7 @@
 """One sitting of a Run: the searches, the final judgement, and the files that say how it stands."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -118,14 +119,15 @@ class Campaign:
         return BudgetSpent(f"The search was ended early to keep within {cap:g} s.")
 
     async def _search(self) -> None:
+        start = None
         if self._settings.search.rules:
-            self._rules_choice = await Ladder(self._lab).search(self._lab, None)
-            if self._rules_choice:
-                self._rules_choice, self._contributions = await contributions(
-                    self._lab, self._lab, self._rules_choice
-                )
+            start = self._rules_choice = await Ladder(self._lab).search(self._lab, None)
+        # A format-1 Run lacks this race, and must still take its replies on a machine with no GPU.
+        with contextlib.suppress(Waiting):
+            if start:
+                self._rules_choice, self._contributions = await contributions(self._lab, self._lab, start)
         if self._settings.uses_llm:
-            await PikeB(self._settings.pike).search(self._lab, self._rules_choice)
+            await PikeB(self._settings.pike).search(self._lab, start)
 
     async def _confirm(self) -> None:
         """Judges the leaders again in fresh processes. Their earlier times won a search, so they flatter."""

@@ -37,8 +37,6 @@ class RunLab:
         self.problem, self.settings = run.journal.problem, run.journal.settings
         self.on_verdicts: Callable[[list[Judged]], None] = lambda _: None
         """Hears what the journal did not hold yet."""
-        self.remarks: dict[str, None] = {}
-        """What went wrong on the way to a Program with kernels."""
         self._journal, self._crew, self._asker, self._progress = run.journal, crew, asker, progress
         self._threads = ThreadPoolExecutor(_THREADS, "burnish-lab")
         self._resources = contextlib.ExitStack()
@@ -60,6 +58,15 @@ class RunLab:
     @functools.cached_property
     def facts(self) -> Facts:
         return from_plain(Facts, self._journal.note("facts"))
+
+    @property
+    def remarks(self) -> list[str]:
+        """What went wrong on the way to a Program with kernels."""
+        return list(self._journal.note("remarks") or ())
+
+    def _remark(self, *texts: str) -> None:
+        if fresh := [text for text in texts if text not in self.remarks]:
+            self._journal.set_note("remarks", [*self.remarks, *fresh])
 
     async def study(self) -> None:
         """Learns the Facts, once a Run."""
@@ -109,7 +116,7 @@ class RunLab:
 
     async def outline(self, steps: Sequence[str]) -> tuple[tuple[str, ...], int]:
         found = await self._made(f"outline/{'+'.join(steps)}", "outline", steps=steps)
-        self.remarks |= dict.fromkeys(found.get("notes", ()))
+        self._remark(*found.get("notes", ()))
         return tuple(found["steps"]), found["leftovers"]
 
     async def ship(self, program: Program) -> Program:
@@ -128,7 +135,7 @@ class RunLab:
             for region, trials in zip(unknown, self._open_judge().try_regions(unknown), strict=True):
                 self._choices.record(region, trials)
                 if all(trial.time_ms is None for trial in trials):
-                    self.remarks[f"A {region.family} Region could not be measured: {trials[0].reason}"] = None
+                    self._remark(f"A {region.family} Region could not be measured: {trials[0].reason}")
         return {region.fingerprint: self._choices.get(region) or 0 for region in regions}
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """A Program: one Python source file that defines `ModelNew`."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,4 +27,4 @@ class Program:
     @property
     def needs_compiler(self) -> bool:
         """Whether its first call in a new process runs Inductor."""
-        return "torch.compile(" in self.source or "@torch.compile" in self.source
+        return bool(re.search(r"torch\.compile\(|@torch\.compile\b", self.source))

@@ -32,7 +32,8 @@ class Ladder:
         if kernels:
             plan, self._best = self._kept, kernels
             if plan:
-                await self._race(lab, [plan], "kernels against libraries")
+                # The plan may have raced alone before, so the key names its rival too.
+                await self._race(lab, [plan], "kernels against libraries", within=kernels.program.steps)
         return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
 
     async def _with_libraries(self, lab: Lab, offered: Plan) -> None:
@@ -111,9 +112,9 @@ class Ladder:
         ]
         return await self._race(lab, plans, INDUCTOR)
 
-    async def _race(self, lab: Lab, plans: list[Plan], stage: str) -> list[Plan]:
+    async def _race(self, lab: Lab, plans: list[Plan], stage: str, within: Plan = ()) -> list[Plan]:
         """Keeps the best of these alternatives, and returns those that are correct."""
-        rungs = await self._judge(lab, list(dict.fromkeys(plans)), f"rules: {stage}")
+        rungs = await self._judge(lab, list(dict.fromkeys(plans)), f"rules: {stage}", within)
         for rung in rungs:
             if rung.beats(self._best):
                 self._best = rung
