@@ -1,5 +1,7 @@
 """The names of the rules' steps, which journals store, and what each means to a user."""
 
+Plan = tuple[str, ...]
+
 CUDA_GRAPH = "cuda_graph"
 INDUCTOR = "inductor"
 AUTOCAST = "autocast"

@@ -9,10 +9,9 @@ from burnish.core.steps import (
     MIXED_PRECISION,
     PARALLEL_STREAMS,
     TF32,
+    Plan,
 )
 from burnish.core.verdict import Judged
-
-Plan = tuple[str, ...]
 
 _GIVING_UP = (
     (MIXED_PRECISION,),

@@ -10,11 +10,10 @@ from burnish.core.steps import (
     MIXED_PRECISION,
     SETTLED_WITHOUT_INDUCTOR,
     WITH_KERNELS,
+    Plan,
 )
 from burnish.core.verdict import NOISE, Judged
 from burnish.search.kernel_rung import with_kernels
-
-Plan = tuple[str, ...]
 
 
 class Ladder:

@@ -17,7 +17,7 @@ from burnish.kernels.pooling import mean, pooling
 from burnish.kernels.product import round_to_tf32
 from burnish.kernels.small_linear import small_linear
 from burnish.rules.fuse_attention import activated_attention, attention
-from burnish.rules.regions.chains import fits
+from burnish.rules.regions.chains import fits, uncast
 
 Call = tuple[Any, dict[str, Any]]
 
@@ -59,7 +59,7 @@ def read_pooling(node: Node) -> Call | None:
     if node.target not in _POOLS:
         return None
     given, kind = arguments(node), _POOLS[node.target]
-    dims = int(str(node.target).partition("pool")[2][0])
+    dims = _pooled_dims(node)
     if (
         value(node).dim() != dims + 2
         or given.get("divisor_override")
@@ -91,7 +91,7 @@ def _convolution(graph: Graph, node: Node) -> Call | None:
     family: Any = depthwise if inputs == 1 and outputs == given["groups"] > 1 else convolution
     if is_constant(weight):
         # A few channels that lie in planes are read along a window's rows.
-        planar = inputs < 8 and value(x).stride(1) > 1 and _source(x).op == "placeholder"
+        planar = inputs < 8 and value(x).stride(1) > 1 and uncast(x).op == "placeholder"
         order = [1, *spatial, 0] if family is depthwise else [0, 1, *spatial] if planar else [0, *spatial, 1]
         weight = graph.add(node, in_order, weight, order)
     return family, {**shared, "weight": weight, "window": window}
@@ -147,7 +147,7 @@ def _mean(node: Node) -> Call | None:
     if is_call(node, aten.mean):
         dims = sorted(d % rank for d in args[1]) if len(args) > 1 and args[1] and rank else list(range(rank))
     elif set(args[1]) == {1}:
-        dims = list(range(rank - int(str(node.target).partition("pool")[2][0]), rank))
+        dims = list(range(rank - _pooled_dims(node), rank))
     else:
         return None
     return (mean, {"x": args[0], "dims": dims}) if dims else None
@@ -190,8 +190,9 @@ def _is_small(layer: Node, weight: Node) -> bool:
     return bool(few and inputs <= _LONGEST_ROW and is_constant(weight))
 
 
-def _source(x: Node) -> Node:
-    return x.all_input_nodes[0] if is_call(x, aten._to_copy) else x
+def _pooled_dims(node: Node) -> int:
+    """The 2 of `max_pool2d`."""
+    return int(str(node.target).partition("pool")[2][0])
 
 
 def _each(numbers: list[Any], dims: int) -> list[list[int]]:

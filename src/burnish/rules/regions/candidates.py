@@ -9,6 +9,7 @@ from typing import Any, cast
 import torch
 from torch import fx
 from torch.fx import Node
+from triton import next_power_of_2
 
 from burnish.core.region import Region
 from burnish.graph.graph import is_constant, value
@@ -124,7 +125,7 @@ class _Lister:
         if self._given["activation"] == "softmax" and all(map(self._may_touch, ("q", "k", "v", "bias"))):
             for backend in ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION"):
                 yield {"function": "library_attention", "backend": backend, "direct": self._is_free}
-        row_bytes = sum(max(16, 1 << (x.shape[-1] - 1).bit_length()) for x in (q, v)) * q.itemsize
+        row_bytes = sum(max(16, next_power_of_2(x.shape[-1])) for x in (q, v)) * q.itemsize
         yield from (
             {"tile": t} for t in tiles.attention_tiles(self._card, q.shape[-2], v.shape[-2], row_bytes)
         )

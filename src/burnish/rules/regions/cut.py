@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import fx
 from torch.fx import Node
+from triton import next_power_of_2
 
 from burnish.graph.emit import restore_outputs
 from burnish.graph.graph import Graph, aten, is_call, is_constant, operand, value
@@ -170,7 +171,7 @@ def _chain_small_layers(graph: Graph, region: Node) -> None:
     if not (is_call(region, small_linear) and is_call(first, small_linear)) or len(first.users) > 1:
         return
     ours, theirs = dict[str, Any](region.kwargs), first.kwargs
-    padded = math.prod(1 << (size - 1).bit_length() for size in value(theirs["weight"]).shape)
+    padded = math.prod(next_power_of_2(size) for size in value(theirs["weight"]).shape)
     steps = [*theirs["after"], *ours["before"]]
     if (
         "first" in theirs

@@ -4,6 +4,8 @@ import itertools
 import math
 from dataclasses import dataclass
 
+from triton import next_power_of_2
+
 from burnish.kernels.elementwise import fitting_width
 
 Tile = list[int]
@@ -76,16 +78,16 @@ def window_tiles(pixels: int, channels: int, is_planar: bool) -> list[Tile]:
         ]
     else:
         shapes = [(elements // width, width, 4) for elements in (1024, 2048)]
-    return [[min(BM, _padded(pixels)), BN, warps] for BM, BN, warps in shapes]
+    return [[min(BM, next_power_of_2(pixels)), BN, warps] for BM, BN, warps in shapes]
 
 
 def mean_tiles(card: Card, batch: int, rows: int, columns: int, along_rows: bool) -> list[Tile]:
     tiles = []
     for width in (1, 4) if along_rows else (16, 64):
-        BN = min(width, _padded(columns))
-        BM = min(4096 // BN, _padded(rows))
+        BN = min(width, next_power_of_2(columns))
+        BM = min(4096 // BN, next_power_of_2(rows))
         wanted = 8 * card.processors // (batch * math.ceil(columns / BN))
-        for splits in {1, min(32, _padded(max(1, min(wanted, rows // (2 * BM)))))}:
+        for splits in {1, min(32, next_power_of_2(max(1, min(wanted, rows // (2 * BM)))))}:
             tiles.append([BM, BN, 4, splits])
     return tiles
 
@@ -93,13 +95,15 @@ def mean_tiles(card: Card, batch: int, rows: int, columns: int, along_rows: bool
 def norm_tiles(rows: int, width: int, is_across: bool) -> list[Tile]:
     """`is_across` says that some operand lies along the rows, which a tile must then cover many of."""
     sizes = (4096, 8192, 16384) if is_across else (1024, 2048, 4096)
-    tiles = [(min(_padded(rows), max(1, size // _padded(width)))) for size in sizes]
-    return [[BM, max(1, min(16, BM * _padded(width) // each))] for BM in tiles for each in (512, 1024)]
+    tiles = [(min(next_power_of_2(rows), max(1, size // next_power_of_2(width)))) for size in sizes]
+    return [
+        [BM, max(1, min(16, BM * next_power_of_2(width) // each))] for BM in tiles for each in (512, 1024)
+    ]
 
 
 def small_linear_tiles(outputs: int, inputs: int) -> list[Tile]:
-    widths = [min(_padded(outputs), max(1, size // _padded(inputs))) for size in (2048, 4096)]
-    return [[BN, 8 if BN * _padded(inputs) > 4096 else 4] for BN in widths]
+    widths = [min(next_power_of_2(outputs), max(1, size // next_power_of_2(inputs))) for size in (2048, 4096)]
+    return [[BN, 8 if BN * next_power_of_2(inputs) > 4096 else 4] for BN in widths]
 
 
 def attention_tiles(card: Card, queries: int, keys: int, row_bytes: int) -> list[Tile]:
@@ -107,13 +111,10 @@ def attention_tiles(card: Card, queries: int, keys: int, row_bytes: int) -> list
     tiles: list[Tile] = []
     for shape in ((64, 64, 4), (128, 64, 4), (128, 64, 8), (128, 128, 8), (64, 128, 4), (32, 32, 4)):
         BM, BN = (
-            max(16, min(side, _padded(size))) for side, size in zip(shape, (queries, keys), strict=False)
+            max(16, min(side, next_power_of_2(size)))
+            for side, size in zip(shape, (queries, keys), strict=False)
         )
         stages = min(3, (card.shared_bytes - BM * row_bytes) // (BN * row_bytes))
         if stages > 0 and (shape[0] > 32 or len(tiles) < 3):
             tiles.append([BM, BN, shape[2] if BM > 64 else 4, stages])
     return tiles or [[16, 16, 4, 1]]
-
-
-def _padded(size: int) -> int:
-    return 1 << (size - 1).bit_length()
