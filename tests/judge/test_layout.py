@@ -47,7 +47,7 @@ def test_a_container_cannot_run_code_when_it_is_read(base, content):
         raise AssertionError("work after the clock has stopped")
 
     lazy = type("Lazy", (base,), {"__iter__": work, "__getitem__": work, "keys": work})
-    assert layout.describe(lazy(content)) == layout.describe(base(content))
+    assert layout.describe(lazy(content))[0]["items"] == layout.describe(base(content))[0]["items"]
 
 
 def test_nan_is_identical_to_nan_only():

@@ -1,6 +1,25 @@
 """A Problem, and what running its reference shows about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+WEIGHTS = "weights.safetensors"
+"""The given `state_dict`. Of tied weights it needs only one."""
+EXAMPLES = "examples.safetensors"
+"""What `get_examples` is given."""
+CONSTANTS = "constants.safetensors"
+"""Tensors outside the `state_dict`. The source reads it beside its own file, so it ships with a Program."""
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """Calls with one set of shapes, which are checked, tuned and reported together."""
+
+    label: str = ""
+    examples: tuple[int, ...] = ()
+    """Positions in what `get_examples` returns. With none, `get_inputs` draws the calls."""
+    dims: dict[str, int] = field(default_factory=dict)
+    """Globals of the source that take these values while `get_inputs` runs."""
 
 
 @dataclass(frozen=True)
@@ -10,7 +29,24 @@ class Problem:
     name: str
     source: str
     seed: int = 0
-    """The model is constructed under this seed, which fixes the given weights."""
+    """The model is constructed under this seed, which fixes the given weights unless a file does."""
+    made_from: str = ""
+    """In words, for the header of `model.py`."""
+    kind: Literal["model", "cuda"] = "model"
+    harness: str = ""
+    """Source that the judge runs among the globals of `source`, and that is not shipped.
+
+    It may define `get_examples(tensors)`, which returns `(args, kwargs)` pairs, and `compare_outputs`.
+    """
+    buckets: tuple[Bucket, ...] = (Bucket(),)
+    """A judge sees the first."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each of `WEIGHTS`, `EXAMPLES` and `CONSTANTS` that it has."""
+    folder: str = ""
+    """Where those files lie now. A journal does not store it."""
+
+    def only(self, bucket: Bucket) -> "Problem":
+        return replace(self, buckets=(bucket,))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,36 @@
 """Describes nested arguments and results as plain data, and moves their tensors through raw bytes."""
 
+import enum
 import math
+import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from burnish.calls.keywords import Keywords
+from burnish.calls.packing import assemble, contents
+from burnish.problems.reference import PROBLEM_MODULE
+
 Layout = dict[str, Any]
 _ALIGNMENT = 256
+_PLAIN_MODULES = ("builtins", "collections", "torch.return_types")
+"""Any container of these stands for any other of its kind."""
+_CONTAINERS = {
+    "list": list,
+    "tuple": tuple,
+    "dict": dict,
+    "keywords": Keywords,
+    "object": types.SimpleNamespace,
+}
+_LEAVES: dict[str, Callable[[Any], Any]] = {
+    "value": lambda value: value,
+    "unsupported": lambda _: None,
+    "dtype": lambda name: getattr(torch, name.removeprefix("torch.")),
+    "device": torch.device,
+    "Size": torch.Size,
+}
 
 
 def describe(value: Any, *, result: bool = False) -> tuple[Layout, list[torch.Tensor]]:
@@ -19,7 +42,7 @@ def describe(value: Any, *, result: bool = False) -> tuple[Layout, list[torch.Te
     return _walk(value, tensors, result), tensors
 
 
-def _walk(item: Any, tensors: list[torch.Tensor], result: bool) -> Layout:
+def _walk(item: Any, tensors: list[torch.Tensor], result: bool, around: tuple[int, ...] = ()) -> Layout:
     """Not a closure: one that calls itself is a cycle, which keeps gigabytes of tensors alive."""
     # Exact types: a subclass could put off its work until it is read, after the clock has stopped.
     if type(item) in (torch.Tensor, torch.nn.Parameter) and item.layout == torch.strided:
@@ -32,32 +55,46 @@ def _walk(item: Any, tensors: list[torch.Tensor], result: bool) -> Layout:
             "stride": list(dense.stride()),
             "device": item.device.type,
         }
-    # For the same reason, a container is read through its built-in base.
-    if isinstance(item, list):
-        return {"kind": "list", "items": [_walk(x, tensors, result) for x in list.__iter__(item)]}
-    if isinstance(item, tuple):
-        return {"kind": "tuple", "items": [_walk(x, tensors, result) for x in tuple.__iter__(item)]}
-    if isinstance(item, dict) and all(isinstance(key, str) for key in dict.keys(item)):
-        keys = sorted(dict.keys(item))
-        return {
-            "kind": "dict",
-            "keys": keys,
-            "items": [_walk(dict.__getitem__(item, k), tensors, result) for k in keys],
-        }
     if result and type(item) is float:
         number = torch.tensor(item, dtype=torch.float64, device="cpu")
         return {**_walk(number, tensors, result), "device": "python"}
     if item is None or isinstance(item, bool | int | float | str):
         return {"kind": "value", "value": item}
-    return {"kind": "unsupported", "type": type(item).__name__}
+    if isinstance(item, torch.dtype | torch.device | torch.Size):
+        return {"kind": type(item).__name__, "value": list(item) if isinstance(item, tuple) else str(item)}
+    if result and isinstance(item, type | enum.Enum):
+        return {"kind": "value", "value": item.__name__ if isinstance(item, type) else item.name}
+    found = None if id(item) in around else contents(item)
+    if found is None or not all(isinstance(key, str | int) for key in found[0]):
+        return {"kind": "unsupported", "type": type(item).__name__}
+    items, fields = found
+    kind = next((base.__name__ for base in (list, tuple, dict) if isinstance(item, base)), "object")
+    keys = sorted(items, key=str) if result and kind == "dict" else list(items)
+    parts = [*(items[key] for key in keys), *(fields[name] for name in sorted(fields))]
+    layout = {"kind": kind, "items": [_walk(part, tensors, result, (*around, id(item))) for part in parts]}
+    if kind == "dict":
+        layout["keys"] = keys
+    if isinstance(item, Keywords) and not result:
+        return layout | {"kind": "keywords"}
+    if type(item).__module__ in _PLAIN_MODULES:
+        return layout
+    mirrored = [name for name in getattr(item, "__dict__", ()) if name not in fields]
+    own = {"module": type(item).__module__, "type": type(item).__qualname__}
+    return layout | own | {"fields": sorted(fields), "mirrored": mirrored}
+
+
+def _labels(layout: Layout) -> list[str]:
+    fields = layout.get("fields", [])
+    keys = layout.get("keys", range(len(layout["items"]) - len(fields)))
+    return [*(f"[{key!r}]" for key in keys), *(f".{name}" for name in fields)]
 
 
 def leaves(layout: Layout, name: str = "") -> Iterator[tuple[str, Layout]]:
     if "items" not in layout:
         yield name, layout
         return
-    for key, item in zip(layout.get("keys", range(len(layout["items"]))), layout["items"], strict=True):
-        yield from leaves(item, f"{name}[{key!r}]")
+    for label, item in zip(_labels(layout), layout["items"], strict=True):
+        yield from leaves(item, name + label)
 
 
 def tensor_leaves(layout: Layout, name: str = "") -> list[tuple[str, Layout]]:
@@ -67,13 +104,24 @@ def tensor_leaves(layout: Layout, name: str = "") -> list[tuple[str, Layout]]:
 def rebuild(layout: Layout, take: Callable[[], torch.Tensor]) -> Any:
     """The inverse of `describe`; `take` yields the tensors in order."""
     if layout["kind"] == "tensor":
-        return take()
-    if layout["kind"] == "value":
-        return layout["value"]
-    items = [rebuild(item, take) for item in layout["items"]]
-    if layout["kind"] == "dict":
-        return dict(zip(layout["keys"], items, strict=True))
-    return items if layout["kind"] == "list" else tuple(items)
+        return take().item() if layout["device"] == "python" else take()
+    if "items" not in layout:
+        return _LEAVES[layout["kind"]](layout.get("value"))
+    parts, names = [rebuild(item, take) for item in layout["items"]], layout.get("fields", [])
+    count = len(parts) - len(names)
+    items = dict(zip(layout.get("keys", range(count)), parts, strict=False))
+    return assemble(
+        _class(layout), items, dict(zip(names, parts[count:], strict=True)), layout.get("mirrored", ())
+    )
+
+
+def _class(layout: Layout) -> Any:
+    """Nothing is imported on a layout's word, and a Program's copy of a class stands for the Problem's."""
+    module = layout.get("module", "")
+    found: Any = sys.modules.get(PROBLEM_MODULE if module.startswith("_judged_") else module)
+    for name in layout.get("type", "").split("."):
+        found = getattr(found, name, None) or getattr(found, name.rstrip("_"), None)
+    return found if isinstance(found, type) else _CONTAINERS[layout["kind"]]
 
 
 def size(layout: Layout) -> int:
@@ -107,14 +155,17 @@ def show(layout: Layout) -> str:
         if layout["device"] == "python":
             return "a float"
         return f"{layout['dtype']}{layout['shape']} on {layout['device']}"
-    if layout["kind"] == "value":
-        return repr(layout["value"])
     if layout["kind"] == "unsupported":
         return f"a {layout['type']}"
-    items = [show(item) for item in layout["items"]]
-    if layout["kind"] == "dict":
-        items = [f"{key}: {item}" for key, item in zip(layout["keys"], items, strict=True)]
-    return f"{layout['kind']}({', '.join(items)})"
+    if "items" not in layout:
+        return repr(layout["value"])
+    names = [*layout.get("keys", [None] * (len(layout["items"]) - len(layout.get("fields", ()))))]
+    items = [
+        show(item) if name is None else f"{name}: {show(item)}"
+        for name, item in zip([*names, *layout.get("fields", ())], layout["items"], strict=True)
+    ]
+    # Linking a Program beside the reference adds underscores to the names that clash.
+    return f"{layout.get('type', layout['kind']).rpartition('.')[2].rstrip('_')}({', '.join(items)})"
 
 
 def _bytes(leaf: Layout) -> int:

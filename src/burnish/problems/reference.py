@@ -1,30 +1,32 @@
 """Runs in a worker: a Problem's code, alive."""
 
 import contextlib
+import functools
 import importlib.util
 import random
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import nn
-from torch.utils._pytree import tree_map_only
 
+from burnish.calls.keywords import joined
+from burnish.calls.packing import map_tensors
 from burnish.core.errors import ProblemError
-from burnish.core.problem import Problem
+from burnish.core.problem import CONSTANTS, EXAMPLES, WEIGHTS, Problem
+from burnish.problems.variation import varied
 
-_REQUIRED = {
-    "Model": "a torch.nn.Module subclass",
-    "get_inputs": "a function that returns the list of arguments for forward",
-}
+PROBLEM_MODULE = "_judged_problem"
+_PADDINGS = ("right", "left")
 _ADVICE = {
     FileNotFoundError: "A copy of it runs in a folder of its own, so name files by absolute path.",
-    ModuleNotFoundError: "Install that module; the files beside a problem cannot be imported.",
+    ModuleNotFoundError: "Install that module, or put its file beside the problem.",
 }
 
 
@@ -63,13 +65,29 @@ class Reference:
             torch.cuda.set_device(self.device)
             # The host's threads only set up weights here, and many workers share its cores.
             torch.set_num_threads(1)
+        self.bucket = problem.buckets[0]
+        if CONSTANTS in problem.files:
+            Path(CONSTANTS).unlink(missing_ok=True)
+            Path(CONSTANTS).symlink_to(Path(problem.folder, CONSTANTS))
         seed_everything(problem.seed)
         with self.blame("Importing it"):
-            self._module = import_source(problem.source, "problem")
-        for name, what in _REQUIRED.items():
-            if not callable(getattr(self._module, name, None)):
-                raise ProblemError(f"The problem {problem.name} does not define {name}. Add {what}.")
-        self.kind = self._module.Model
+            self._module = import_source(
+                "\n".join(filter(None, (problem.source, problem.harness))), "problem"
+            )
+        self.kind = self._require("Model", "a torch.nn.Module subclass")
+        if not self.bucket.examples:
+            self._require("get_inputs", "a function that returns the list of arguments for forward")
+        for name in self.bucket.dims.keys() - vars(self._module).keys():
+            raise ProblemError(
+                f"The problem {problem.name} has no global {name} for --dim to set. "
+                "Name one that get_inputs reads, or describe the inputs with --input."
+            )
+        self.compare: Callable[[Any, Any], Any] | None = getattr(self._module, "compare_outputs", None)
+
+    def _require(self, name: str, what: str) -> Any:
+        if not callable(found := getattr(self._module, name, None)):
+            raise ProblemError(f"The problem {self.problem.name} does not define {name}. Add {what}.")
+        return found
 
     def init_inputs(self) -> list[Any]:
         seed_everything(self.problem.seed)
@@ -87,7 +105,8 @@ class Reference:
         model.to(self.device)
         return model
 
-    def model(self) -> nn.Module:
+    def model(self, given_weights: bool = True) -> nn.Module:
+        """`given_weights` may be off where others will be loaded."""
         with self.blame("Model(*get_init_inputs())"):
             model = self.construct(self.kind)
         if any(map(nn.parameter.is_lazy, model.parameters())):
@@ -95,9 +114,35 @@ class Reference:
                 f"The problem {self.problem.name} has a lazy layer, whose weights do not exist until its "
                 "first call. Give the layer its sizes, as nn.Linear does in place of nn.LazyLinear."
             )
+        if given_weights and WEIGHTS in self.problem.files:
+            self._load_given_weights(model)
         return model
 
+    def examples(self) -> list[list[Any]]:
+        """The bucket's calls as the user gave them, each as `calls.keywords.joined` lists it."""
+        return [self._on_device(self._examples[index], copy=True) for index in self.bucket.examples]
+
     def draw(self, seed: int) -> list[Any]:
+        """One call. Of examples, seed 0 gives the first, and any other a variation on one."""
+        if not self.bucket.examples:
+            return self._on_device(self._call_get_inputs(seed))
+        seed_everything(seed)
+        example = self._examples[self.bucket.examples[seed // 2 % len(self.bucket.examples)]]
+        vary = functools.partial(varied, padding=_PADDINGS[seed % 2])
+        return self._on_device(map_tensors(vary, example) if seed else example, copy=True)
+
+    @functools.cached_property
+    def _examples(self) -> list[list[Any]]:
+        tensors = load_file(Path(self.problem.folder, EXAMPLES)) if EXAMPLES in self.problem.files else {}
+        with self.blame("get_examples()"):
+            return [joined(args, kwargs) for args, kwargs in self._module.get_examples(tensors)]
+
+    def _on_device(self, arguments: list[Any], copy: bool = False) -> list[Any]:
+        return list(map_tensors(lambda x: x.detach().to(self.device, copy=copy), arguments))
+
+    def _call_get_inputs(self, seed: int) -> list[Any]:
+        usual = {name: getattr(self._module, name) for name in self.bucket.dims}
+        vars(self._module).update(self.bucket.dims)
         with self.blame("get_inputs()"):
             try:
                 seed_everything(seed)
@@ -106,12 +151,34 @@ class Reference:
             except (RuntimeError, TypeError):  # It uses NumPy or a host generator.
                 seed_everything(seed)
                 inputs = self._module.get_inputs()
+            finally:
+                vars(self._module).update(usual)
+        if isinstance(inputs, Mapping):
+            return joined((), inputs)
         if not isinstance(inputs, list | tuple):
             raise ProblemError(
                 f"In the problem {self.problem.name}, get_inputs() returns {type(inputs).__name__}. "
-                "Return the list of arguments for forward, such as [x]."
+                "Return the list of arguments for forward, such as [x], or a dict of keyword arguments."
             )
-        return list(tree_map_only(torch.Tensor, lambda x: x.detach().to(self.device), list(inputs)))
+        return list(inputs)
+
+    def _load_given_weights(self, model: nn.Module) -> None:
+        state, own = load_file(Path(self.problem.folder, WEIGHTS)), model.state_dict(keep_vars=True)
+        loaded = {id(own[key]) for key in state.keys() & own.keys()}
+        missing = [key for key, x in own.items() if torch.is_tensor(x) and id(x) not in loaded]
+        faults = [f"lack {key}" for key in missing] + [f"have {key} too" for key in state.keys() - own.keys()]
+        faults += [
+            f"have {key} as {list(x.shape)}, not {list(own[key].shape)}"
+            for key, x in state.items()
+            if key in own and x.shape != own[key].shape
+        ]
+        if faults:
+            more = f", and differ in {len(faults) - 1} more" * (len(faults) > 1)
+            raise ProblemError(
+                f"The given weights are not those of {self.problem.name}: they {faults[0]}{more}. "
+                "Give a checkpoint of this model."
+            )
+        model.load_state_dict(state, strict=False)
 
     @contextlib.contextmanager
     def blame(self, what: str) -> Iterator[None]:

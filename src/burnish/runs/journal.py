@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -84,7 +84,9 @@ class Journal:
             self._rows("PRAGMA journal_mode = WAL")
             self._rows("PRAGMA synchronous = FULL")
             stored = dict(self._rows("SELECT key, value FROM run"))
-            self.problem = self._read(Problem, stored.get("problem", ""))
+            self.problem = self._read(Problem, stored.get("problem", ""), folder=str(path.absolute().parent))
+            if not self.problem.files:
+                self.problem = replace(self.problem, folder="")
             self.settings = self._read(Settings, stored.get("settings", ""))
             on_failure.pop_all()
 
@@ -96,6 +98,7 @@ class Journal:
             draft.unlink(missing_ok=True)
             with contextlib.closing(sqlite3.connect(draft)) as db:
                 db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
+                problem = replace(problem, folder="")
                 rows = [("problem", strict_json.dumps(problem)), ("settings", strict_json.dumps(settings))]
                 db.executemany("INSERT INTO run VALUES (?, ?)", rows)
                 db.commit()

@@ -1,0 +1,1 @@
+"""The arguments and the result of a call, however they are nested."""

@@ -1,0 +1,58 @@
+"""Further inputs like a user's example, which keep what its tensors mean."""
+
+import torch
+
+_NOISE = 0.1
+
+
+def varied(x: torch.Tensor, padding: str) -> torch.Tensor:
+    """`padding` says at which end a mask loses a few more positions: "left", "right" or neither."""
+    if x.dim() == 0 or x.numel() == 0 or x.is_complex():
+        return x.clone()
+    if bool(((x == 0) | (x == 1)).all()):
+        return _padded(x, padding)
+    if not x.is_floating_point():
+        return _redrawn(x)
+    if is_mask(x) or is_distribution(x) or not bool(x.isfinite().all()):
+        return x.roll(1, 0)
+    # Each sample moves as a whole, so that images stay images and columns keep their ranges.
+    moved = x.roll(int(torch.randint(len(x), ())), 0)
+    if x.dim() > 2:
+        dim = max(range(1, x.dim()), key=x.shape.__getitem__)
+        moved = moved.roll(int(torch.randint(x.shape[dim], ())), dim)
+    if bool((x == x.round()).all()):  # Counts, or pixel values.
+        return _like(x, moved)
+    return _like(x, moved * (1 - 2 * _NOISE * torch.rand(x.shape).to(x.device)))
+
+
+def is_mask(x: torch.Tensor) -> bool:
+    return bool(((x == 0) | (x.abs() == 1) | (x <= torch.finfo(x.dtype).min)).all())
+
+
+def is_distribution(x: torch.Tensor) -> bool:
+    if x.dim() == 0 or bool((x < 0).any()):
+        return False
+    return any(bool(((x.sum(dim) - 1).abs() < 1e-3).all()) for dim in range(x.dim()))
+
+
+def _redrawn(x: torch.Tensor) -> torch.Tensor:
+    """Each value is one of its own row, so it is a valid index. Offsets stay in order, between their ends."""
+    drawn = x.gather(-1, torch.randint(x.shape[-1], x.shape).to(x.device))
+    if x.shape[-1] > 3 and bool((x[..., 1:] >= x[..., :-1]).all()):
+        drawn = torch.cat([x[..., :1], drawn[..., 1:-1].sort().values, x[..., -1:]], -1)
+    return _like(x, drawn if x.shape[-1] > 3 else x.roll(1, 0))
+
+
+def _padded(mask: torch.Tensor, side: str) -> torch.Tensor:
+    """A Program that ignores a mask must not pass because the example had no padding."""
+    length = mask.shape[-1]
+    if not side or mask.dim() < 2 or length < 2:
+        return mask.clone()
+    lost = torch.randint(1, length // 2 + 1, (len(mask), *[1] * (mask.dim() - 1)))
+    kept = (torch.arange(length) >= lost).to(mask.device)
+    shorter = mask * (kept if side == "left" else kept.flip(-1))
+    return _like(mask, torch.where(shorter.bool().any(-1, keepdim=True), shorter, mask))
+
+
+def _like(x: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    return torch.empty_like(x).copy_(values)
