@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from burnish.calls.packing import tensors_in
 from burnish.graph.capture import capture
 from burnish.graph.emit import emit
 from burnish.graph.graph import is_constant
@@ -109,7 +110,7 @@ class Rewritten:
         program = {"torch": torch, "F": F, "operator": operator, "types": types}
         exec(self.source, program)
         with torch.no_grad():
-            got = program["compute"](program["prepare"](self.model, "cpu"), *self.inputs)
+            got = program["compute"](program["prepare"](self.model, "cpu"), *tensors_in(self.inputs))
             assert_same(got, self.model(*self.inputs), tolerance)
 
     def calls(self, *names):

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ def contents(value: Any) -> tuple[dict[Any, Any], dict[str, Any]] | None:
     fields |= {name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)}
     for base in (collections.OrderedDict, dict):
         if isinstance(value, base):
-            items = dict(base.items(value))  # type: ignore[call-overload,arg-type]
+            items = dict(base.items(value))
             return items, {name: x for name, x in fields.items() if name not in items or items[name] is not x}
     for sequence in (list, tuple):
         if isinstance(value, sequence):
@@ -65,10 +66,12 @@ class Packing:
     def _packer(self, value: Any, path: Path, around: tuple[int, ...]) -> Callable[[Sequence[Any]], Any]:
         if isinstance(value, torch.Tensor):
             self.paths.append(path)
-            return lambda tensors, index=len(self.paths) - 1: tensors[index]  # type: ignore[misc]
+            return operator.itemgetter(len(self.paths) - 1)
         if id(value) in around or (found := contents(value)) is None:
             return lambda _, leaf=value: leaf  # type: ignore[misc]
-        kind, items, fields = type(value), {}, {}
+        kind = type(value)
+        items: dict[Any, Any] = {}
+        fields: dict[str, Any] = {}
         for packers, parts in zip((items, fields), found, strict=True):
             for key, part in parts.items():
                 packers[key] = self._packer(part, (*path, (packers is fields, key)), (*around, id(value)))

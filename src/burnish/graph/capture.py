@@ -1,7 +1,10 @@
 """Captures a model with `torch.export`, in a form that holds for any strides."""
 
 import operator
+import re
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -9,8 +12,11 @@ import torch
 from torch import fx, nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
+from burnish.calls.keywords import invoke, split
+from burnish.calls.packing import Packing, contents, map_tensors, tensors_in
 from burnish.graph.graph import Graph, aten, is_call, value
 from burnish.graph.recurrent import STAND_IN, KeepWhole, recurrent
 from burnish.graph.spelling import NotCapturable, literal
@@ -18,58 +24,94 @@ from burnish.graph.spelling import NotCapturable, literal
 _LARGEST_LITERAL = 256
 
 
-class _WithState(nn.Module):
-    """Export drops what a call stores in attributes, so this returns it beside the result."""
+class _Flat(nn.Module):
+    """Takes a call's tensors one by one. Export drops what a call stores in attributes, so it returns that too."""
 
-    def __init__(self, model: nn.Module, state: Sequence[str]) -> None:
+    def __init__(self, model: nn.Module, call: Packing, state: Sequence[str], packed: list[bool]) -> None:
         super().__init__()
         self.model = model
         self.state = state
+        self.pack, self.note_packing = call.pack, packed.append
 
-    def forward(self, *args: Any) -> Any:
+    def forward(self, *tensors: torch.Tensor) -> Any:
         with KeepWhole():
-            return self._run(args)
+            return self._run(tensors)
 
-    def _run(self, args: Any) -> Any:
-        if not self.state:
-            return self.model(*args)
+    def _run(self, tensors: Sequence[torch.Tensor]) -> Any:
         places = [(self.model.get_submodule(p.rpartition(".")[0]), p.rpartition(".")[2]) for p in self.state]
         before = [getattr(owner, name) for owner, name in places]
         for (owner, name), tensor in zip(places, before, strict=True):
             setattr(owner, name, tensor.clone())
-        result = self.model(*args), [getattr(owner, name) for owner, name in places]
+        result = invoke(self.model.forward, self.pack(tensors))  # Its own hooks run around a Program too.
+        if self.state:
+            result = result, [getattr(owner, name) for owner, name in places]
+        elif not _is_plain(result):
+            self.note_packing(True)
+            result = tensors_in(result)
         for (owner, name), tensor in zip(places, before, strict=True):
             setattr(owner, name, tensor)
         return result
 
 
-def capture(model: nn.Module, args: list[Any], state: Sequence[str] = ()) -> Graph:
+def capture(model: nn.Module, arguments: list[Any], state: Sequence[str] = ()) -> Graph:
     """`state` names the attributes that a call changes. Raises NotCapturable, with the reason."""
+    call = Packing(arguments)
+    packed: list[bool] = []
+    # Export would take one tensor that is passed twice for one argument.
+    tensors = [
+        x.clone() if any(x is y for y in call.take(arguments)[:i]) else x
+        for i, x in enumerate(call.take(arguments))
+    ]
     try:
         if state:
-            model(*pytree.tree_map_only(torch.Tensor, torch.clone, args))  # Settles their device and dtype.
+            invoke(model, map_tensors(torch.clone, arguments))  # Settles their device and dtype.
         with mock.patch.object(nn.RNNBase, "flatten_parameters"):  # It asks fake tensors for addresses.
-            exported = torch.export.export(_WithState(model, state), tuple(args))
+            exported = torch.export.export(_Flat(model, call, state, packed), tuple(tensors))
         exported = exported.run_decompositions({aten.batch_norm.default: _inference_norm})
     except torch.OutOfMemoryError:
         raise
+    except GuardOnDataDependentSymNode as error:
+        raise NotCapturable(f"its control flow or a shape depends on the data{_place(error)}") from error
     except Exception as error:  # Export has no one exception type for a model that it cannot trace.
         cause = str(error).strip().partition("\n")[0][:200]
-        raise NotCapturable(f"torch.export raised {type(error).__name__}: {cause}") from error
+        raise NotCapturable(f"torch.export raised {type(error).__name__}{_place(error)}: {cause}") from error
     if any(spec.kind != OutputKind.USER_OUTPUT for spec in exported.graph_signature.output_specs):
         raise NotCapturable("it changes its inputs or weights in place")
 
     nodes = fx.Graph()
     results: Any = nodes.graph_copy(exported.graph, {})
     nodes.output(tuple(results))
-    names = ("x",) if len(args) == 1 else tuple(f"arg{i}" for i in range(len(args)))
     outputs = tuple(fx.node.map_arg(results, value))
     skeleton = pytree.tree_unflatten([...] * len(outputs), exported.call_spec.out_spec)
-    graph = Graph(nodes, FakeTensorMode(), names, _structure(skeleton), outputs)
-    _bind_placeholders(graph, exported, model, args)
+    names = _names(call, len(split(arguments)[0]))
+    graph = Graph(nodes, FakeTensorMode(), names, _structure(skeleton), outputs, bool(packed))
+    _bind_placeholders(graph, exported, model)
     _normalise(graph)
     _refuse_carried_state(graph, state)
     return graph
+
+
+def _place(error: Exception) -> str:
+    """The last line of the model's own code."""
+    ours = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]), "<")
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)]
+    return f" (at `{frames[-1].line}`)" if frames and frames[-1].line else ""
+
+
+def _names(call: Packing, positional: int) -> tuple[str, ...]:
+    if len(call.paths) == 1:
+        return ("x",)
+    keys = [[key for _, key in path] for path in call.paths]
+    words = ["_".join(map(str, key if key[0] < positional else ["", *key[1:]])) for key in keys]
+    names = ["arg" + re.sub(r"\W", "_", word, flags=re.ASCII) for word in words]
+    return tuple(name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names))
+
+
+def _is_plain(result: Any) -> bool:
+    """Whether a literal can spell it."""
+    if type(result) is dict:
+        return all(isinstance(key, str | int) and _is_plain(item) for key, item in result.items())
+    return all(map(_is_plain, result)) if type(result) in (list, tuple) else contents(result) is None
 
 
 def _inference_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *rest: Any) -> Any:
@@ -80,14 +122,13 @@ def _inference_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, trainin
     return aten._native_batch_norm_legit_no_training(x, weight, bias, mean, var, momentum, eps)[0]
 
 
-def _bind_placeholders(graph: Graph, exported: Any, model: nn.Module, args: list[Any]) -> None:
-    paths = iter(path for path, _ in pytree.tree_flatten_with_path(args)[0])
+def _bind_placeholders(graph: Graph, exported: Any, model: nn.Module) -> None:
+    names = iter(graph.parameters)
     placeholders = graph.fx.find_nodes(op="placeholder")
     for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
         example = value(node)
         if spec.kind == InputKind.USER_INPUT:
-            first, *rest = next(paths)
-            node.meta = {"source": graph.parameters[first.idx] + pytree.keystr(tuple(rest))}  # type: ignore[attr-defined]
+            node.meta = {"source": next(names)}
         elif spec.kind in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
             node.meta = {**_weight(spec, exported, model, example, bool(node.users)), "constant": True}
         else:

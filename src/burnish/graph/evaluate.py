@@ -8,6 +8,7 @@ import torch
 from torch import fx, nn
 from torch.fx import Node
 
+from burnish.calls.packing import tensors_in
 from burnish.graph.graph import Graph, is_constant
 
 
@@ -30,7 +31,7 @@ def evaluate(
         "model": model,
         "device": device,
         "weight": lambda path: operator.attrgetter(path)(model).detach(),
-        **dict(zip(graph.parameters, args, strict=False)),
+        **dict(zip(graph.parameters, tensors_in(args), strict=False)),
     }
     nodes = [node for node in graph.fx.nodes if node.users and (is_constant(node) or not constants_only)]
     readers = {node: len(node.users) for node in nodes}

@@ -26,11 +26,13 @@ class Graph:
     fx: fx.Graph
     mode: FakeTensorMode
     parameters: tuple[str, ...]
-    """The names of the call's arguments."""
+    """The names of the call's tensors, however they are nested."""
     structure: str
     """The result, with `{}` for each output."""
     outputs: tuple[Any, ...]
     """The reference's outputs, whose dtype and contiguity every rewrite must end with."""
+    packed: bool = False
+    """Whether the result is a list of tensors, which a Program packs as the reference does."""
 
     def copy(self) -> "Graph":
         graph = fx.Graph()

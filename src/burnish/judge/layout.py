@@ -165,7 +165,7 @@ def show(layout: Layout) -> str:
         for name, item in zip([*names, *layout.get("fields", ())], layout["items"], strict=True)
     ]
     # Linking a Program beside the reference adds underscores to the names that clash.
-    return f"{layout.get('type', layout['kind']).rpartition('.')[2].rstrip('_')}({', '.join(items)})"
+    return f"{str(layout.get('type', layout['kind'])).rpartition('.')[2].rstrip('_')}({', '.join(items)})"
 
 
 def _bytes(leaf: Layout) -> int:
