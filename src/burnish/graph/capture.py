@@ -25,7 +25,7 @@ _LARGEST_LITERAL = 256
 
 
 class _Flat(nn.Module):
-    """Takes a call's tensors one by one. Export drops what a call stores in attributes, so it returns that too."""
+    """Takes a call's tensors one by one, and also returns the attributes it sets, which export drops."""
 
     def __init__(self, model: nn.Module, call: Packing, state: Sequence[str], packed: list[bool]) -> None:
         super().__init__()
