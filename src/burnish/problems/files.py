@@ -34,4 +34,4 @@ def read_problem(path: Path) -> Problem:
         place = f", line {line}" if (line := getattr(error, "lineno", None)) else ""
         cause = getattr(error, "msg", error)
         raise ProblemError(f"{path}{place} has a syntax error: {cause}. Fix the file.") from None
-    return Problem(name=path.stem, source=source)
+    return Problem(name=path.stem, source=source, made_from=path.name)
