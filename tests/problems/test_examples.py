@@ -1,5 +1,6 @@
+import argparse
 import collections
-import types
+
 
 import pytest
 import torch
@@ -20,7 +21,7 @@ def stored(calls, folder, **more):
 def test_calls_come_back_with_their_values_and_strides(tmp_path):
     image = torch.randn(2, 3, 4, 4).to(memory_format=torch.channels_last)
     plain = [None, 1, float("-inf"), "it's", (torch.float16,), torch.Size([2]), torch.device("cpu")]
-    nested = types.SimpleNamespace(parts=collections.OrderedDict(ids=torch.arange(3).expand(2, 3)))
+    nested = argparse.Namespace(parts=collections.OrderedDict(ids=torch.arange(3).expand(2, 3)))
     [(args, kwargs)], buckets = stored([((image, plain), {"nested": nested})], tmp_path)
     assert torch.equal(args[0], image) and args[0].stride() == image.stride()
     assert args[1] == plain
