@@ -1,0 +1,1 @@
+"""Pasted, as text, into every Problem and Program that holds a CUDA kernel."""
