@@ -50,6 +50,12 @@ def test_the_same_import_is_no_clash():
     )
 
 
+def test_a_star_import_neither_hides_our_built_ins_nor_loses_its_names():
+    others = "from math import *\ndef theirs(): return floor(2.5), pow(2, 3)\n"
+    scope = run(others + avoid_clashes("floor = 5\ndef ours(): return pow(2, 3, floor)", others))
+    assert (scope["ours"](), scope["theirs"]()) == (3, (2, 8.0))
+
+
 def test_renaming_leaves_comments_strings_and_attributes():
     assert rename("a = x.a  # a\nprint('a',  a)", {"a": "b"}) == "b = x.a  # a\nprint('a',  b)"
 

@@ -12,10 +12,11 @@ TEXT = "name = 'caf\xe9'\n"
         TEXT.encode(),
         TEXT.encode("utf-8-sig"),
         TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace("\n", "\r\n").encode("utf-16"),
         f"# -*- coding: latin-1 -*-\n{TEXT}".encode("latin-1"),
         f"#!/usr/bin/env python\n  # vim: set fileencoding=cp1252 :\n{TEXT}".encode("cp1252"),
     ],
-    ids=["plain", "bom", "crlf", "coding", "coding-on-line-2"],
+    ids=["plain", "bom", "crlf", "powershell", "coding", "coding-on-line-2"],
 )
 def test_a_source_means_the_same_once_it_is_saved_as_utf8(tmp_path, data):
     (path := tmp_path / "my model.py").write_bytes(data)
@@ -30,7 +31,6 @@ def test_a_source_means_the_same_once_it_is_saved_as_utf8(tmp_path, data):
     [
         (b"x = 1\nclass Model(:\n", ProblemError, "line 2 has a syntax error"),
         (b"x = 1\0", ProblemError, "null bytes"),
-        (TEXT.encode("utf-16"), UsageError, "Save it as UTF-8"),
         (TEXT.encode("latin-1"), UsageError, "Save it as UTF-8"),
         (b"# coding: hex\n", UsageError, "Save it as UTF-8"),
     ],

@@ -1,26 +1,30 @@
 """`burnish check`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
 from burnish.cli.exits import Exit
-from burnish.cli.flags import Json, judge_flags, taking
+from burnish.cli.flags import Json, ProblemSpec, given_flags, judge_flags, taking
+
+if TYPE_CHECKING:
+    from burnish.api.opening import Given
 
 
-@taking(judge_flags)
+@taking(given_flags, judge_flags)
 def check(
     overrides: dict[str, Any],
-    problem: Annotated[Path, Argument(metavar="PROBLEM", help="The file with the reference Model.")],
+    given: "Given",
+    problem: ProblemSpec,
     program: Annotated[Path, Argument(metavar="PROGRAM", help="A file with ModelNew, or a Run's folder.")],
     as_json: Json = False,
 ) -> Exit:
     """Judge one Program, or a Run's best.
 
-    A Run is held to its own precision unless --precision is given.
+    A Run is held to its own precision, inputs and shapes unless others are given.
     """
-    from burnish.api.check import check as check_program
+    from burnish.api.check import check_given
     from burnish.api.config import settings_from
     from burnish.report.progress import spinner
     from burnish.report.terminal import show
@@ -28,6 +32,6 @@ def check(
 
     settings_from(overrides)  # Refuses a bad value in the same words as the other commands.
     with spinner(f"judging {program}"):
-        verdict = check_program(problem, program, **overrides.get("judge", {}))
+        verdict = check_given(problem, program, given, **overrides.get("judge", {}))
     show(verdict, verdict_view(verdict), as_json=as_json)
     return Exit.DONE if verdict.correct else Exit.NOT_CORRECT

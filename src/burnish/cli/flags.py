@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from burnish.cli.exits import Exit
 from burnish.core.errors import UsageError
@@ -20,6 +20,39 @@ Device = Annotated[
 ProgramTimeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Time for one Program to build and pass its checks.")
 ]
+ProblemSpec = Annotated[
+    str,
+    Argument(
+        metavar="PROBLEM",
+        help="A Python file with Model and get_inputs, hf:NAME[@REVISION][#SUBMODULE], timm:NAME, "
+        "a CUDA kernel's TOML, or a Run's folder.",
+    ),
+]
+
+
+def given_flags(
+    inputs: Annotated[
+        list[str] | None,
+        Option(
+            "--input",
+            metavar="NAME=DTYPE[SIZES]",
+            help="Such as 'input_ids=int64[batch,seq]'; add :LOW..HIGH for its values. Repeatable.",
+        ),
+    ] = None,
+    dims: Annotated[
+        list[str] | None,
+        Option("--dim", metavar="NAME=SIZES", help="Such as batch=1,8,32 or seq=16..512. Repeatable."),
+    ] = None,
+    examples: Annotated[
+        Path | None, Option(metavar="FILE", help="Real calls, from a .safetensors, .npz or .pt file.")
+    ] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="FILE", help="A state_dict, from a .safetensors or .pt file.")
+    ] = None,
+) -> dict[str, Any]:
+    from burnish.api.opening import Given
+
+    return {"given": Given(tuple(inputs or ()), tuple(dims or ()), examples, weights)}
 
 
 def judge_flags(
@@ -51,6 +84,20 @@ def judge_flags(
         "judge.baselines": None if baselines is None else tuple(split_commas(baselines)),
         "judge.program_timeout": program_timeout,
     }
+
+
+def profile_flags(
+    device: Device = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            metavar="native|fp16|bf16",
+            help="The accuracy contract, which sets the roofline too. Default: a Run's own, else native.",
+        ),
+    ] = None,
+    program_timeout: ProgramTimeout = None,
+) -> dict[str, Any]:
+    return {"judge.device": device, "judge.precision": precision, "judge.program_timeout": program_timeout}
 
 
 def search_flags(
@@ -102,10 +149,15 @@ def search_flags(
 
 
 def taking(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
-    """Gives a command the flags of `groups`, and hands it what the user set as `overrides`."""
+    """Gives a command the flags of `groups`, and hands it what the user set as `overrides`.
+
+    What `given_flags` holds is no setting, and arrives as `given`.
+    """
 
     def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "overrides"]
+        own = [
+            p for p in inspect.signature(command).parameters.values() if p.name not in ("overrides", "given")
+        ]
         shared = {group: inspect.signature(group).parameters for group in groups}
 
         @functools.wraps(command)
@@ -115,6 +167,8 @@ def taking(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Comman
             flags: dict[str, Any] = {}
             for group, names in shared.items():
                 flags |= group(**{name: arguments.pop(name) for name in names})
+            if "given" in flags:
+                arguments["given"] = flags.pop("given")
             config, assignments = flags.pop("config", None), flags.pop("assignments", None)
             return command(overrides=read_overrides(config, assignments or (), flags), **arguments)
 

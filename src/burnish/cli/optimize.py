@@ -1,35 +1,39 @@
 """`burnish optimize`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from burnish.cli.exits import EXIT_FOR_RUN, Exit
-from burnish.cli.flags import Json, judge_flags, search_flags, taking
+from burnish.cli.flags import Json, ProblemSpec, given_flags, judge_flags, search_flags, taking
+
+if TYPE_CHECKING:
+    from burnish.api.opening import Given
 
 
-@taking(judge_flags, search_flags)
+@taking(given_flags, judge_flags, search_flags)
 def optimize(
     overrides: dict[str, Any],
-    problem: Annotated[
-        Path, Argument(metavar="PROBLEM", help="A Python file with Model, get_inputs and get_init_inputs.")
-    ],
+    given: "Given",
+    problem: ProblemSpec,
     out: Annotated[
-        Path | None, Option("-o", metavar="RUN", help="The Run's folder. Default: runs/<PROBLEM's stem>.")
+        Path | None, Option("-o", metavar="RUN", help="The Run's folder. Default: runs/<PROBLEM's name>.")
     ] = None,
     as_json: Json = False,
 ) -> Exit:
     """Find a faster Program for a model, and check it."""
     from burnish.api.config import settings_from
-    from burnish.api.optimize import optimize as optimize_file
+    from burnish.api.opening import run_name
+    from burnish.api.optimize import optimize as optimize_problem
     from burnish.report.progress import Board
     from burnish.report.summary import summary
     from burnish.report.terminal import show
 
     settings = settings_from(overrides)
-    out = out or Path("runs", problem.stem)
+    name = run_name(problem)
+    out = out or Path("runs", name)
     with Board() as board:
-        result = optimize_file(problem, out, settings, progress=board.line(problem.stem))
+        result = optimize_problem(problem, out, settings, given=given, progress=board.line(name))
     show(result, summary(result, out), as_json=as_json)
     return EXIT_FOR_RUN[result.status]

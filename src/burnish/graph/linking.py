@@ -15,6 +15,9 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 def avoid_clashes(source: str, others: str) -> str:
     """Edits `source` so that every global, its own and those of `others`, keeps its meaning in one file."""
     ours, theirs = _globals(source), _globals(others)
+    if _imports_star(others) and not _imports_star(source):
+        # `from torch import *` may bind any name, such as `max` and `range`.
+        theirs = dict.fromkeys(_names(others) & ours.keys() | _built_ins(source)) | theirs
     # A built-in is a global too: either side may hide one that the other uses.
     hidden = sorted((_built_ins(source) - ours.keys()) & theirs.keys())
     if hidden:
@@ -68,9 +71,19 @@ def _globals(source: str) -> dict[str, str | None]:
     return _bindings(tree) | dict.fromkeys(declared)
 
 
+def _imports_star(source: str) -> bool:
+    return any(isinstance(node, ast.alias) and node.name == "*" for node in _own_nodes(ast.parse(source)))
+
+
+def _names(source: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+
+
 def _built_ins(source: str) -> set[str]:
-    names = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
-    return {name for name in names if hasattr(builtins, name) and not name.startswith("__")}
+    """`super` is left out: under another name it no longer finds its class."""
+    return {
+        name for name in _names(source) - {"super"} if hasattr(builtins, name) and not name.startswith("__")
+    }
 
 
 def _edits(

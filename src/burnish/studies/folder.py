@@ -14,7 +14,7 @@ from burnish.core.errors import UsageError
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Environment
 from burnish.core.settings import Budget, Settings
-from burnish.problems.files import read_source
+from burnish.problems.files import read_problem
 from burnish.runs import disk, strict_json
 from burnish.runs.journal import require_known_format
 from burnish.runs.run import RESULT, Run, read_result
@@ -133,7 +133,7 @@ def _read_results(out: Path) -> Results | None:
 def _read_run(folder: Path, path: Path, settings: Settings, environment: Environment) -> Earlier:
     with Run.open(folder) as run:
         problem, stored, calls = run.journal.problem, run.journal.settings, run.journal.calls()
-    if read_source(path, "problem") != problem.source:
+    if read_problem(path).source != problem.source:
         raise UsageError(
             f"{path} has changed since its Run began. Remove {folder} to start that problem again, "
             f"or {_ELSEWHERE}"

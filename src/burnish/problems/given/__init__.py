@@ -1,0 +1,1 @@
+"""The inputs and weights that a user gives on the command line."""

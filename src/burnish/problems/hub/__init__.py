@@ -1,0 +1,1 @@
+"""Pretrained models, named as `hf:NAME` or `timm:NAME`."""
