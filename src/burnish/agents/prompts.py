@@ -12,6 +12,8 @@ from burnish.core.query import Query
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Judged
 from burnish.llm.code import without_reference
+from burnish.problems.cuda import kernel_in
+from burnish.problems.cuda.launch_line import launch_line
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,16 @@ class Task:
 
 
 def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
+    kernel = kernel_in(task.problem.source) if task.problem.kind == "cuda" else None
     prompt = (
         _environment()
-        .get_template(f"{role}.md.jinja")
+        .get_template(f"cuda/{role}.md.jinja" if kernel else f"{role}.md.jinja")
         .render(
             problem=task.problem,
+            kernel=kernel,
             facts=task.facts,
+            has_keywords=any(re.match(r"\w+=", text) for text in task.facts.inputs),
+            has_compare="compare_outputs" in task.problem.source + task.problem.harness,
             machine=task.facts.environment,
             judge=task.judge,
             start=task.start,
@@ -66,5 +72,10 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"fenced": fenced, "clipped": clipped}
+    environment.filters |= {
+        "fenced": fenced,
+        "clipped": clipped,
+        "kernel_in": kernel_in,
+        "launch_line": launch_line,
+    }
     return environment

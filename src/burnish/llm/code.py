@@ -18,6 +18,12 @@ _ELISION = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _MOST_TRAILING_PARAGRAPHS = 20
+_CUDA_START = re.compile(
+    r"^(?://|/\*|#(?:include|define|pragma|if)|template\b|extern \"|namespace \w|(?:static )?__\w+__"
+    r"|constexpr |const int |typedef |using \w+ |struct \w)",
+    re.MULTILINE,
+)
+_LAUNCH_LINE = re.compile(r"//+[ \t]*launch[ \t]*:[^`\n]*=[^`\n]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,33 @@ def find_code(reply: Reply, reference: str = "") -> Code | None:
         cut_off=reply.finish_reason == "length" and not candidates[at].closed,
         elided=bool(_ELISION.search(source)),
     )
+
+
+def find_cuda(reply: Reply, kernel: str) -> Code | None:
+    """The last whole block with that kernel, or else with any. A launch line may stand outside it."""
+    text, name = answer(reply.text), kernel.partition("<")[0].rpartition(":")[2]
+    defines = re.compile(rf"__global__[^;{{}}]*\b{re.escape(name)}\s*[(<]")
+    fenced = blocks(text)
+    candidates = [block for block in fenced if "__global__" in block.text]
+    if not fenced and "__global__" in text and (start := _CUDA_START.search(text)):
+        code = text[start.start() :]
+        candidates = [Block("", code[: code.rfind("}") + 1 or None] + "\n", closed=False)]
+    if not candidates:
+        return None
+
+    def merit(block: Block) -> tuple[bool, ...]:
+        is_whole = block.closed or block.text.count("{") == block.text.count("}")
+        outline = _ELISION.search(block.text) and len(block.text.splitlines()) < 15
+        return bool(defines.search(block.text)), is_whole, not outline
+
+    best = max(reversed(candidates), key=merit)
+    source, outside = best.text, text
+    for block in candidates:
+        outside = outside.replace(block.text.strip(), "")
+    if not _LAUNCH_LINE.search(source) and (lines := _LAUNCH_LINE.findall(outside)):
+        source = f"{lines[-1].rstrip()}\n{source}"
+    cut_off = reply.finish_reason == "length" and not best.closed
+    return Code(source, cut_off=cut_off, elided=bool(_ELISION.search(source)))
 
 
 def without_reference(source: str, reference: str) -> str:

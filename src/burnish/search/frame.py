@@ -16,7 +16,8 @@ from burnish.core.program import Program
 from burnish.core.protocols import Lab
 from burnish.core.query import Query
 from burnish.core.verdict import Judged
-from burnish.llm.code import Code, find_code
+from burnish.llm.code import Code, find_code, find_cuda
+from burnish.problems.cuda import kernel_in, program_from_text
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,15 @@ class Frame:
             return judged if judged.verdict.correct else None
 
     async def _write(self, query: Query) -> Code | None:
-        return find_code(await self._lab.ask(query), self._task.problem.source)
+        reply, problem = await self._lab.ask(query), self._task.problem
+        if problem.kind == "cuda":
+            return find_cuda(reply, kernel_in(problem.source).spec.kernel)
+        return find_code(reply, problem.source)
 
     async def _judge(self, code: Code, query: Query, label: str, parent: Judged | None) -> Judged:
-        parent_id = parent.program.id if parent else None
-        program = Program(code.source, "agent", label, parent=parent_id, query=query.id)
+        problem, parent_id = self._task.problem, parent.program.id if parent else None
+        source = program_from_text(problem, code.source) if problem.kind == "cuda" else code.source
+        program = Program(source, "agent", label, parent=parent_id, query=query.id)
         # Models repeat themselves. Keyed by its source, a repeat gets the first Verdict from the journal.
         async with self._judging[program.id]:
             (judged,) = await self._lab.judge(f"agent/{program.id}", [program])
