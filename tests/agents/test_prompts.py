@@ -92,3 +92,12 @@ def test_quoted_code_cannot_close_its_fence():
 
 def test_no_more_ideas_are_taken_than_were_asked_for():
     assert brainstormer.ideas(Reply("1. a\n2. b\n3. c"), 2) == ["a", "b"]
+
+
+def test_a_live_module_is_described_as_it_is_built_and_called():
+    live = dataclasses.replace(PROBLEM, harness="def compare_outputs(a, b): 'unseen'")
+    facts = dataclasses.replace(FACTS, inputs=("attention_mask=int64[1, 128] on cuda",))
+    prompt = optimizer.query("q", Task(live, facts, JudgeSettings())).prompt
+    for part in ("ModelNew().eval()", "**keyword_inputs", "passed by keyword", "user's own function"):
+        assert part in prompt
+    assert "get_init_inputs" not in prompt and "unseen" not in prompt
