@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from burnish.core.errors import SetupError, UsageError
+from burnish.core.errors import BurnishError, SetupError, UsageError
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
@@ -37,34 +37,37 @@ def download(repository: str, revision: str) -> Path:
     try:
         folder = fetch(CONFIG, revision).parent
         _fetch_weights(lambda file: fetch(file, folder.name))
-        if "architecture" not in _config(folder):  # timm keeps the image size in its config.
-            with contextlib.suppress(errors.EntryNotFoundError):
-                fetch(PREPROCESSOR, folder.name)
-    except errors.GatedRepoError:
-        raise SetupError(
-            f"The model {repository} is gated. Accept its terms on the hub, then run `hf auth login`."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise UsageError(
-            f"The model {repository} has no revision {revision}. Name a branch, a tag or a commit."
-        ) from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise UsageError(
-            f"{repository} is neither a folder nor a model on the Hugging Face hub. "
-            "Check the name. For a private model, run `hf auth login`."
-        ) from None
-    except errors.RemoteEntryNotFoundError:
-        raise UsageError(
-            f"The hub has no {CONFIG} with PyTorch weights for {repository}{revision and f' at {revision}'}. "
-            "Check the name and the revision."
-        ) from None
+        with contextlib.suppress(errors.EntryNotFoundError):
+            fetch(PREPROCESSOR, folder.name)
     except Exception as error:  # The HTTP client, and so its errors, differ among the library's releases.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
-        raise SetupError(
-            f"{repository} is not in the local cache, and cannot be downloaded: {cause}. Check the name and "
-            "the network, or copy the model's folder here and name that."
-        ) from None
+        raise _explained(error, repository, revision) from None
     return folder
+
+
+def _explained(error: Exception, repository: str, revision: str) -> BurnishError:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError):
+        return SetupError(
+            f"The model {repository} is gated. Accept its terms on the hub, then run `hf auth login`."
+        )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return UsageError(
+            f"The model {repository} has no revision {revision}. Name a branch, a tag or a commit."
+        )
+    # A mirror answers with a bare status, which the library may wrap in a failure to find a cached copy.
+    statuses = {getattr(getattr(x, "response", None), "status_code", 0) for x in (error, error.__cause__)}
+    if isinstance(error, errors.HFValidationError) or statuses & {401, 403, 404}:
+        return UsageError(
+            f"{repository}{revision and f'@{revision}'} is neither a folder nor a model on the hub "
+            f"with a {CONFIG} and PyTorch weights. Check the name{revision and ' and the revision'}. "
+            "For a private model, run `hf auth login`."
+        )
+    cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+    return SetupError(
+        f"{repository} is not in the local cache, and cannot be downloaded: {cause}. "
+        "Check the network, or copy the model's folder here and name that."
+    )
 
 
 def _fetch_weights(fetch: Callable[[str], Path]) -> None:
@@ -82,7 +85,3 @@ def _fetch_weights(fetch: Callable[[str], Path]) -> None:
                 fetch(shard)
         return
     raise absences[0]
-
-
-def _config(folder: Path) -> dict[str, object]:
-    return dict(json.loads((folder / CONFIG).read_bytes()))

@@ -95,8 +95,8 @@ def _image_size(config: Any, folder: Path) -> tuple[int, int]:
     path = folder / PREPROCESSOR
     processor = json.loads(path.read_bytes()) if path.exists() else {}
     cropped = processor.get("do_center_crop") and processor.get("crop_size")
-    size = cropped or processor.get("size") or getattr(config, "image_size", None) or _IMAGE_SIZE
+    size: Any = cropped or processor.get("size") or getattr(config, "image_size", None) or _IMAGE_SIZE
     if isinstance(size, dict):
         edge = size.get("shortest_edge") or size.get("longest_edge") or _IMAGE_SIZE
-        size = size.get("height", edge), size.get("width", edge)
+        return size.get("height") or edge, size.get("width") or edge
     return (size, size) if isinstance(size, int) else (size[0], size[1])
