@@ -19,7 +19,7 @@ STAND_INS = {
     ("float.h", "cfloat"): "#define FLT_MAX 3.402823466e+38f\n#define FLT_MIN 1.175494351e-38f\n"
     "#define FLT_EPSILON 1.192092896e-07f\n#define DBL_MAX 1.7976931348623157e+308\n",
     ("limits.h", "climits"): "#define INT_MAX 2147483647\n#define INT_MIN (-INT_MAX - 1)\n",
-    ("stdint.h", "cstdint"): "typedef unsigned long uintptr_t;\n"
+    ("stdint.h", "cstdint"): "typedef unsigned long long uintptr_t;\n"
     + "".join(
         f"typedef signed {name} int{bits}_t; typedef unsigned {name} uint{bits}_t;\n"
         for name, bits in [("char", 8), ("short", 16), ("int", 32), ("long long", 64)]
@@ -34,11 +34,11 @@ def find_nvrtc(major: str) -> tuple[ctypes.CDLL, list[Path]]:
     homes.append(Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda"))
     headers = [folder for home in homes for folder in (home / "include", home / "include" / "cccl")]
     name = f"libnvrtc.so.{major}"
-    for path in [name, *(home / lib / name for home in homes for lib in ("lib", "lib64"))]:
+    for path in [Path(name), *(home / lib / name for home in homes for lib in ("lib", "lib64"))]:
         with contextlib.suppress(OSError):
             library = ctypes.CDLL(str(path))
             # NVRTC opens this one by name, and looks only where the system does.
-            for built_ins in Path(path).parent.glob(f"libnvrtc-builtins.so.{major}.*"):
+            for built_ins in path.parent.glob(f"libnvrtc-builtins.so.{major}.*"):
                 ctypes.CDLL(str(built_ins))
             return library, [folder for folder in headers if folder.is_dir()]
     raise NoCompiler(f"{name} was not found. Install a CUDA build of torch")
