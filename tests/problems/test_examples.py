@@ -1,7 +1,6 @@
 import argparse
 import collections
 
-
 import pytest
 import torch
 from safetensors.torch import load_file
