@@ -20,7 +20,7 @@ for seed in (1, 2):
     fast.load_state_dict(reference.state_dict())
     for batch in (x, x[:3], torch.cat([x, x]), -x):
         torch.testing.assert_close(fast(batch), reference(batch), rtol=1e-4, atol=1e-4)
-    assert fast._fast_path is not None
+    assert not fast.reference_calls
 """
 
 

@@ -4,12 +4,14 @@ import itertools
 import textwrap
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_map_only
+from torch.utils._pytree import tree_flatten
 
+from burnish.calls.packing import map_tensors
 from burnish.core.plain import to_plain
-from burnish.core.problem import Environment, Facts, Problem
+from burnish.core.problem import Bucket, Environment, Facts, Problem
 from burnish.problems.reference import import_source
-from burnish.rules.workshop import Workshop, rewrites
+from burnish.rules.rewrites import rewrites
+from burnish.rules.workshop import Workshop
 
 _HEAD = "import torch\nimport torch.nn as nn\nimport torch.nn.functional as F\n"
 _NUMBERS = itertools.count()
@@ -52,13 +54,19 @@ def assert_same(got, wanted, tolerance=1e-4):
 
 
 class Bench:
-    def __init__(self, source, precision="native", state=(), device="cpu"):
+    def __init__(self, source, precision="native", state=(), device="cpu", dims=None):
         self.device, self.workshop = device, Workshop()
-        facts = Facts(Environment(device, "A device", str(torch.__version__)), (), (), state=state)
+        name = torch.cuda.get_device_name() if device == "cuda" else "A processor"
+        facts = Facts(Environment(device, name, str(torch.__version__)), (), (), state=state)
         with torch.no_grad():
-            self.workshop.load(to_plain(Problem("case", source)), to_plain(facts), precision)
+            self.workshop.load(
+                to_plain(Problem("case", source, buckets=(Bucket(dims=dims or {}),))),
+                to_plain(facts),
+                precision,
+            )
             offered = self.workshop.steps()
         self.steps, self.notes = offered["steps"], offered["notes"]
+        self.parts = {part["module"]: part["uncaptured"] for part in offered.get("parts", ())}
         self.rewrites = [step for step in self.steps if step in rewrites(precision)]
         self.module = self.load(source)
 
@@ -75,7 +83,7 @@ class Bench:
 
     def inputs(self, seed=1):
         torch.manual_seed(seed)
-        return tree_map_only(torch.Tensor, lambda x: x.to(self.device), self.module.get_inputs())
+        return map_tensors(lambda x: x.to(self.device), self.module.get_inputs())
 
     def construct(self, kind, *args, **kwargs):
         torch.manual_seed(7)  # Not the Problem's seed, so a value that was baked in shows.
@@ -101,4 +109,8 @@ class Bench:
 
 
 def is_fast(model):
-    return model._fast_path is not None and "on_reference_path" not in model._fast_path.__qualname__
+    return fast_path(model) is not None
+
+
+def fast_path(model):
+    return next(iter(model._routes.runs.values()), None) if model._routes else None

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 
 import pytest
 import torch
@@ -6,6 +7,12 @@ import torch
 from burnish.graph.guards import conditions, describe_init
 
 X = torch.ones(2, 3)
+Pair = collections.namedtuple("Pair", "x n")
+
+
+@dataclasses.dataclass(slots=True)
+class Batch:
+    x: torch.Tensor
 
 
 def accepts(example, value):
@@ -18,7 +25,6 @@ def accepts(example, value):
         (X, X[:1]),
         (X, X.double()),
         (X, X.to("meta")),
-        (X, X.clone().requires_grad_()),
         (X, None),
         (1, True),
         (1, 1.0),
@@ -30,6 +36,8 @@ def accepts(example, value):
         ((X, [1]), (X, [2])),
         ({"a": X, "b": X}, {"b": X, "a": X}),
         (collections.OrderedDict(a=X), {"b": X}),
+        (Pair(X, 1), (X, 1)),
+        (Batch(X), Batch(X[:1])),
     ],
 )
 def test_a_guard_accepts_its_example_and_not_another_value(example, other):

@@ -83,8 +83,8 @@ def test_it_follows_training(bench, source):
         assert_same(one.train()(*bench.inputs()), torch.zeros(4, 8))
         one.eval()
     agree(bench, model, reference)
-    built = model._fast_path
-    assert model.eval()._fast_path is built
+    built = model._routes
+    assert model.eval()._routes is built
 
 
 def test_it_follows_a_change_in_place_after_refresh(bench, source):
@@ -169,7 +169,8 @@ def test_inductor_follows_loaded_weights(bench):
     "names",
     [
         "F build prepare compute types copy operator inspect threading Any",
-        "Turns BUILDING CHECKED_INIT is_checked describe_init norm_scale Candidate ModelNew jit",
+        "Turns BUILDING CHECKED_INIT describe_init norm_scale Candidate ModelNew jit",
+        "unpack BUCKETS Bucket Routes Packing functools",
         "len type any isinstance list",
     ],
 )

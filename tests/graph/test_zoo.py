@@ -99,7 +99,6 @@ UNCAPTURED = {
     ),
     "changed input": problem("self.fc(x.relu_())", FC),
     "strides": problem("self.fc(x).as_strided((2, 2), (1, 3))", FC),
-    "named result": problem("self.fc(x).max(1)", FC),
 }
 EITHER = {
     "numpy": problem("self.fc(torch.from_numpy(x.numpy() * 2))", FC),
@@ -109,6 +108,7 @@ EITHER = {
     "complex": problem("torch.view_as_complex(self.conv(x).view(2, 4, 6, 3, 2)).abs()", CONV, IMAGE),
     "complex of a copy": problem("torch.view_as_complex(self.fc(x)[:2].t().contiguous()).abs()", FC),
     "fourier": problem("torch.fft.rfft(self.fc(x)).abs()", FC),
+    "named result": problem("self.fc(x).max(1)", FC),
     "branches": problem("torch.cond(x.sum() > 0, torch.sin, torch.cos, (self.fc(x),))", FC),
     "device input": problem("self.fc(x).to(to)", FC, 'torch.randn(4, 8), torch.device("cpu")', "x, to"),
 }
@@ -136,11 +136,10 @@ def test_an_ordinary_model_is_captured_and_right(name):
 @pytest.mark.parametrize("name", UNCAPTURED)
 def test_what_has_no_faithful_graph_gets_the_wrappers_and_a_note(name):
     bench = Bench(UNCAPTURED[name], "bf16")
-    assert bench.steps == ["autocast", "inductor"]
+    assert {"autocast", "inductor"} <= set(bench.steps)
     assert "could not be captured" in bench.notes[0]
     bench.check(bench.emit())
-    if name != "named result":  # Rounding may change which index is the largest.
-        bench.check(bench.emit("autocast"), 0.1)
+    bench.check(bench.emit("whole_model", "autocast"), 0.1)
 
 
 @pytest.mark.parametrize("name", EITHER)

@@ -1,56 +1,49 @@
-"""One sitting of a Run: the searches, the final judgement, and the files that say how it stands."""
+"""One sitting of a Run: a contest for each bucket, and the files that say how it stands."""
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from burnish.api.contest import Contest
 from burnish.api.lab import RunLab
-from burnish.api.standings import Standings
-from burnish.core.errors import BudgetSpent, Halt, SetupError, Stopped, Waiting
+from burnish.core.errors import Halt, SetupError, Stopped, Waiting
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts
 from burnish.core.program import Program
-from burnish.core.result import Contribution, Progress, Result, RunStatus
+from burnish.core.result import BucketResult, Progress, Result, RunStatus
 from burnish.core.steps import DESCRIPTIONS
-from burnish.core.verdict import Judged
+from burnish.core.verdict import Judged, Verdict
+from burnish.graph.sections import combined
 from burnish.llm.asker import Asker
+from burnish.problems.cuda import shipped_files
+from burnish.report.header import header
 from burnish.runs.run import Run
-from burnish.search.contributions import contributions
-from burnish.search.ladder import Ladder
-from burnish.search.pike_b import PikeB
 from burnish.workers.machine import Crew
 
 _SEARCH_SHARE = 0.75
-"""Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S`."""
+"""Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S` a bucket."""
 _FINAL_RESERVE_S = 300
-_AGENT_FINALISTS = 2
-_FINAL_ATTEMPTS = 3
 _TICK_S = 0.1
 
 
 class Campaign:
     def __init__(self, run: Run, crew: Crew, progress: Callable[[Progress], None]) -> None:
         self._run, self._crew, self._settings = run, crew, run.journal.settings
-        self._asker = Asker(run, self._settings)
-        self._lab = RunLab(run, crew, self._asker, progress)
-        self._lab.on_verdicts = self._follow_the_best
+        self._asker, self._progress = Asker(run, self._settings), progress
         self._began = crew.clock() - (run.journal.note("elapsed_s") or 0.0)
-        self._reference = Program(
-            f"{run.journal.problem.source.rstrip()}\n\n\nclass ModelNew(Model):\n    pass\n",
-            "reference",
-            "reference",
-        )
-        self._best: Judged | None = None
-        """What `model.py` holds."""
-        self._rules_choice: Judged | None = None
-        self._contributions: tuple[Contribution, ...] = ()
-        self._standings = Standings(run.journal.all_judged(), self._lab.is_shipped)
+        self._labs = contextlib.ExitStack()
+        buckets = range(len(run.journal.problem.buckets))
+        # With several buckets, only the Program that holds all their winners meets every baseline.
+        self._contests = [Contest(self._lab(i, len(buckets) == 1), self._save_unfinished) for i in buckets]
+        self._first = self._contests[0]
+        self._together: Judged | None = None
+        self._buckets: tuple[BucketResult, ...] = ()
 
     def conduct(self) -> Result:
-        self._best = self._standings.best_to_ship()
         self._save_unfinished()
-        with self._lab:
+        with self._labs:
             try:
                 return asyncio.run(self._supervise())
             except KeyboardInterrupt:
@@ -83,102 +76,86 @@ class Campaign:
         )
 
     async def _work(self) -> Result:
-        await self._lab.study()
-        if self._lab.facts.unverifiable:
-            return self._save("unverifiable", self._lab.facts.unverifiable)
-        halt = await self._search_in_time()
-        await self._confirm()
+        halt = None
+        # The last bucket is the likeliest not to run, and the first is where agents spend what is left.
+        for done, contest in enumerate(reversed(self._contests), 1):
+            await contest.lab.study()
+            if not contest.lab.facts.unverifiable:
+                halt = await contest.search(self._seconds_for(done), contest is self._first) or halt
+                await contest.confirm()
+            if len(self._contests) > 1:
+                await contest.lab.release()
+        if all(contest.lab.facts.unverifiable for contest in self._contests):
+            return self._save("unverifiable", self._first.lab.facts.unverifiable or "")
+        if len(self._contests) > 1:
+            await self._judge_together()
         if isinstance(halt, Waiting | Stopped):
             return self._save("waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
-        assert self._best is not None
-        remarks = [*(self._run.journal.note("steps") or {}).get("notes", []), *self._lab.remarks]
-        remarks += [str(halt)] if halt else []
-        if self._best.program.origin == "reference":
-            status: RunStatus = "unchanged"
-            summary = "No Program was both correct and faster than eager, so model.py is the reference."
-            remarks += [self._standings.tally()] * self._settings.uses_llm
-        else:
-            status, summary = "improved", f"model.py is {self._best.speed:.2f} times as fast as eager."
-        return self._save(status, " ".join([summary, *remarks]))
+        status, summary = self._outcome()
+        remarks = dict.fromkeys(text for contest in self._contests for text in contest.lab.remarks)
+        return self._save(status, " ".join([summary, *remarks, *[str(halt)] * bool(halt)]))
 
-    async def _search_in_time(self) -> Halt | None:
-        cap = self._settings.budget.max_time
-        left = None if cap is None else max(_SEARCH_SHARE * cap, cap - _FINAL_RESERVE_S) - self._elapsed_s
-        deadline = asyncio.timeout(left)
-        try:
-            if left is None or left > 0:
-                async with deadline:
-                    await self._search()
-                return None
-        except Halt as halt:
-            return halt
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            self._lab.abandon_search()
-        return BudgetSpent(f"The search was ended early to keep within {cap:g} s.")
-
-    async def _search(self) -> None:
-        start = None
-        if self._settings.search.rules:
-            start = self._rules_choice = await Ladder(self._lab).search(self._lab, None)
-        # A format-1 Run lacks this race, and must still take its replies on a machine with no GPU.
-        with contextlib.suppress(Waiting):
-            if start:
-                self._rules_choice, self._contributions = await contributions(self._lab, self._lab, start)
-        if self._settings.uses_llm:
-            await PikeB(self._settings.pike).search(self._lab, start)
-
-    async def _confirm(self) -> None:
-        """Judges the leaders again in fresh processes. Their earlier times won a search, so they flatter."""
-        self._lab.announce("final judgement")
-        best = None
-        for _ in range(_FINAL_ATTEMPTS):
-            finalists = await self._finalists()
-            judged = await self._judge_finally(finalists) if finalists else []
-            for finalist in judged:
-                if finalist.beats(best) and finalist.beats(None):
-                    best = finalist
-            if best or all(finalist.verdict.correct for finalist in judged):
+    async def _judge_together(self) -> None:
+        """One file holds every bucket's winner, and is judged at each. A winner that fails there leaves."""
+        labels = [bucket.label for bucket in self._run.journal.problem.buckets]
+        winners = {label: c.winner for label, c in zip(labels, self._contests, strict=True) if c.winner}
+        while True:
+            verdicts = {}
+            program = next(iter(winners.values()), self._first.reference)
+            if winners:
+                source = combined({label: winner.source for label, winner in winners.items()})
+                program = dataclasses.replace(program, source=source)
+            key = "together/" + "+".join([*self._settings.judge.baselines, program.id])
+            for index, label in enumerate(labels):
+                (lab := self._lab(index, True)).announce("final judgement of all buckets together")
+                verdicts[label] = (await lab.judge(key, [program], final=True))[0].verdict
+                await lab.release()
+            if not (faulty := [label for label in winners if not verdicts[label].correct]):
                 break
-        self._best = best or (await self._judge_finally([self._reference]))[0]
+            del winners[faulty[-1]]
+        self._together = Judged(program, Verdict.over(verdicts))
+        self._buckets = tuple(
+            _bucket_result(label, contest.lab.facts, winners.get(label), verdicts[label])
+            for label, contest in zip(labels, self._contests, strict=True)
+        )
 
-    async def _finalists(self) -> list[Program]:
-        winners = {item.program.id: item.program for item in self._standings.winners()}
-        rules = [program for program in winners.values() if program.origin == "rules"]
-        if self._rules_choice and self._rules_choice.program.id in winners:
-            rules = [self._rules_choice.program]
-        agents = list(filter(self._standings.lacks_guards, winners.values()))
-        return rules[:1] + [await self._lab.ship(program) for program in agents[:_AGENT_FINALISTS]]
+    def _outcome(self) -> tuple[RunStatus, str]:
+        best = self._best
+        if not best or best.program.origin == "reference":
+            text = "No Program was both correct and faster than eager, so model.py is the reference."
+            if self._settings.uses_llm:
+                text += f" {self._first.standings.tally()}"
+            elif self._run.journal.problem.kind == "cuda":
+                text += " Only agents rewrite a CUDA kernel: give --llm."
+            return "unchanged", text
+        if self._buckets:
+            faster = sum(bucket.status == "improved" for bucket in self._buckets)
+            return "improved", f"model.py has fast paths for {faster} of {len(self._buckets)} buckets."
+        return "improved", f"model.py is {best.speed:.2f} times as fast as eager."
 
-    async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
-        names = [*self._settings.judge.baselines, *(program.id for program in programs)]
-        key = "final/" + "+".join(names)
-        judged = await self._lab.judge(key, programs, final=True)
-        unsure = [
-            item.speed for item in judged if item.is_inconclusive and item.program.origin != "reference"
-        ]
-        if unsure and not any(item.beats(None) for item in judged):
-            self._run.journal.forget_judged(key)
-            raise Stopped(
-                f"A Program ran {max(unsure):.2f} times as fast as eager, but the times were too noisy to "
-                "be sure. Resume when the machine is quieter."
-            )
-        return judged
+    def _lab(self, bucket: int, every_baseline: bool) -> RunLab:
+        lab = RunLab(self._run, self._crew, self._asker, self._progress, bucket, every_baseline)
+        return self._labs.enter_context(lab)
 
-    def _follow_the_best(self, fresh: list[Judged]) -> None:
-        self._standings.add(fresh)
-        if (best := self._standings.best_to_ship()) is not self._best:
-            self._best = best
-            self._save_unfinished()
+    def _seconds_for(self, count: int) -> float | None:
+        """Until the search for so many buckets must have ended."""
+        if (cap := self._settings.budget.max_time) is None:
+            return None
+        for_all = max(_SEARCH_SHARE * cap, cap - _FINAL_RESERVE_S * len(self._contests))
+        return for_all * count / len(self._contests) - self._elapsed_s
+
+    @property
+    def _best(self) -> Judged | None:
+        """What `model.py` holds."""
+        return self._together or self._first.best
 
     def _worth(self) -> str:
         """What `model.py` is worth while the Run is unfinished."""
-        text = "model.py is the reference."
-        if self._best and self._best.program.origin != "reference":
+        text, standings = "model.py is the reference.", self._first.standings
+        if self._first.winner:
             text = "model.py is the best Program so far, not yet judged against every baseline."
-        leader = next(iter(self._standings.winners()), None)
-        if leader and self._standings.lacks_guards(leader.program):
+        leader = next(iter(standings.winners()), None)
+        if leader and standings.lacks_guards(leader.program):
             text += (
                 f" An agent's Program at {leader.speed:.2f} times eager's speed awaits the final judgement, "
                 "to which `burnish resume --max-queries 0` goes straight."
@@ -189,36 +166,45 @@ class Campaign:
         self._save("stopped", f"The Run has not finished: it is still going, or was killed. {self._worth()}")
 
     def _save(self, status: RunStatus, reason: str) -> Result:
-        journal = self._run.journal
-        program = self._best.program if self._best else self._reference
+        journal, problem = self._run.journal, self._run.journal.problem
+        program = self._best.program if self._best else self._first.reference
         verdict = self._best.verdict if self._best else None
         facts: Any = journal.note("facts")
-        is_rules_choice = self._rules_choice is not None and self._rules_choice.program.id == program.id
         result = Result(
-            journal.problem.name,
+            problem.name,
             status,
             reason,
             speedup=verdict.speedup if verdict else None,
             queries=self._asker.queries,
             cost_usd=self._asker.cost_usd,
-            program=program.id,
             origin=program.origin,
             applied=_applied(program),
             needs_compiler=program.needs_compiler,
             precision=self._settings.judge.precision,
-            seed=journal.problem.seed,
+            seed=problem.seed,
             verdict=verdict,
             environment=facts and from_plain(Facts, facts).environment,
             elapsed_s=self._elapsed_s,
-            contributions=self._contributions if is_rules_choice else (),
+            contributions=self._first.contributions,
+            made_from=problem.made_from,
+            parts=self._first.lab.parts,
+            buckets=self._buckets,
         )
+        source = header(result, problem) + program.source
+        result = dataclasses.replace(result, program=Program(source).id)
         journal.set_note("elapsed_s", result.elapsed_s)
-        self._run.save(result, program.source)
+        self._run.save(result, source, shipped_files(program.source) if problem.kind == "cuda" else {})
         return result
 
     @property
     def _elapsed_s(self) -> float:
         return self._crew.clock() - self._began
+
+
+def _bucket_result(label: str, facts: Facts, winner: Program | None, verdict: Verdict) -> BucketResult:
+    status: RunStatus = "improved" if winner else "unverifiable" if facts.unverifiable else "unchanged"
+    applied = _applied(winner) if winner else ()
+    return BucketResult(label, facts.inputs, status, verdict.reason, verdict.speedup, applied)
 
 
 def _applied(program: Program) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from burnish.core.problem import Facts
 from burnish.core.program import Program
 from burnish.core.query import Query, Reply
 from burnish.core.region import Region
-from burnish.core.result import Progress
+from burnish.core.result import Part, Progress
 from burnish.core.steps import KERNELS
 from burnish.core.verdict import Judged, Verdict
 from burnish.judge.judge import Judge
@@ -33,8 +34,23 @@ _THREADS = 32
 class RunLab:
     """Implements `Lab` and `Workshop`. It starts a worker only for what the journal cannot answer."""
 
-    def __init__(self, run: Run, crew: Crew, asker: Asker, progress: Callable[[Progress], None]) -> None:
-        self.problem, self.settings = run.journal.problem, run.journal.settings
+    def __init__(
+        self,
+        run: Run,
+        crew: Crew,
+        asker: Asker,
+        progress: Callable[[Progress], None],
+        bucket: int = 0,
+        every_baseline: bool = True,
+    ) -> None:
+        whole, self.settings = run.journal.problem, run.journal.settings
+        self.problem = whole.only(whole.buckets[bucket])
+        if whole.kind == "cuda" or not every_baseline:  # PyTorch can do nothing for a lone kernel.
+            judge = dataclasses.replace(self.settings.judge, baselines=("eager",))
+            self.settings = dataclasses.replace(self.settings, judge=judge)
+        self._prefix = f"bucket{bucket}/" if bucket else ""
+        """Of its keys in the journal."""
+        self._label = f"{self.problem.buckets[0].label}: " if len(whole.buckets) > 1 else ""
         self.on_verdicts: Callable[[list[Judged]], None] = lambda _: None
         """Hears what the journal did not hold yet."""
         self._journal, self._crew, self._asker, self._progress = run.journal, crew, asker, progress
@@ -57,26 +73,53 @@ class RunLab:
 
     @functools.cached_property
     def facts(self) -> Facts:
-        return from_plain(Facts, self._journal.note("facts"))
+        return from_plain(Facts, self._note("facts"))
 
     @property
     def remarks(self) -> list[str]:
-        """What went wrong on the way to a Program with kernels."""
-        return list(self._journal.note("remarks") or ())
+        """Why steps did not apply, and what went wrong on the way to a Program with kernels."""
+        return [*(self._note("steps") or {}).get("notes", ()), *(self._note("remarks") or ())]
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(from_plain(Part, part) for part in (self._note("steps") or {}).get("parts", ()))
+
+    def judged_so_far(self) -> list[Judged]:
+        """In this bucket's own searches."""
+        pattern = re.compile(f"{self._prefix}(?!bucket\\d|together/)")
+        return self._journal.all_judged(lambda key: bool(pattern.match(key)))
+
+    def forget(self, key: str) -> None:
+        self._journal.forget_judged(self._prefix + key)
+
+    async def release(self) -> None:
+        """Ends its workers, to make room for another bucket's. They start again when they are needed."""
+        if judge := self._judge:
+            await self._in_thread(judge.retire)
+        self._judge, self._workshop, self._abandoned = None, None, False
+
+    def _note(self, key: str) -> Any:
+        return self._journal.note(self._prefix + key)
+
+    def _set_note(self, key: str, value: Any) -> None:
+        self._journal.set_note(self._prefix + key, value)
 
     def _remark(self, *texts: str) -> None:
-        if fresh := [text for text in texts if text not in self.remarks]:
-            self._journal.set_note("remarks", [*self.remarks, *fresh])
+        known = self._note("remarks") or []
+        if fresh := [text for text in texts if text not in known]:
+            self._set_note("remarks", [*known, *fresh])
 
     async def study(self) -> None:
         """Learns the Facts, once a Run."""
-        if self._journal.note("facts") is None:
+        if self._note("facts") is None:
             self.announce("studying the reference")
-            self._journal.set_note("facts", to_plain((await self._in_thread(self._open_judge)).facts))
+            self._set_note("facts", to_plain((await self._in_thread(self._open_judge)).facts))
 
     def announce(self, stage: str) -> None:
         self._stage = stage
-        self._progress(Progress(stage, self._best_speedup, self._asker.queries, self._asker.cost_usd))
+        self._progress(
+            Progress(self._label + stage, self._best_speedup, self._asker.queries, self._asker.cost_usd)
+        )
 
     async def ask(self, query: Query) -> Reply:
         reply = await self._asker.ask(query)
@@ -84,11 +127,11 @@ class RunLab:
         return reply
 
     async def judge(self, key: str, programs: Sequence[Program], final: bool = False) -> list[Judged]:
-        judged = self._journal.judged(key)
+        judged = self._journal.judged(self._prefix + key)
         if judged is None:
             verdicts = await self._in_thread(lambda: self._open_judge().judge(programs, final))
             judged = [Judged(program, _strict(v)) for program, v in zip(programs, verdicts, strict=True)]
-            self._journal.record_judged(key, judged)
+            self._journal.record_judged(self._prefix + key, judged)
             self.on_verdicts(judged)
         for item in judged:
             if item.beats(None):
@@ -108,7 +151,7 @@ class RunLab:
     async def emit(self, steps: Sequence[str]) -> Program:
         label = "+".join(steps)
         key, choices = f"emit/{label}", {}
-        if KERNELS in steps and self._journal.note(key) is None:
+        if KERNELS in steps and self._note(key) is None:
             choices = await self._in_thread(lambda: self._choose(steps))
         return Program(
             await self._made(key, "emit", steps=steps, choices=choices), "rules", label, tuple(steps)
@@ -125,7 +168,7 @@ class RunLab:
         return dataclasses.replace(program, source=source, parent=program.id)
 
     def is_shipped(self, program: Program) -> bool:
-        return self._journal.note(f"ship/{program.parent}") == program.source
+        return self._note(f"ship/{program.parent}") == program.source
 
     def _choose(self, steps: Sequence[str]) -> dict[str, int]:
         """Measures each distinct Region that this Run and the user's cache know nothing of."""
@@ -143,9 +186,9 @@ class RunLab:
         return Choices(self._crew.machine.environment, self.settings.search.cache)
 
     async def _made(self, key: str, method: str, **arguments: Any) -> Any:
-        if (made := self._journal.note(key)) is None:
+        if (made := self._note(key)) is None:
             made = await self._in_thread(lambda: self._call_workshop(method, **arguments))
-            self._journal.set_note(key, made)
+            self._set_note(key, made)
         return made
 
     def _call_workshop(self, method: str, **arguments: Any) -> Any:
@@ -170,7 +213,7 @@ class RunLab:
                 try:
                     self._crew.machine.find_device(self._crew.cancelled)
                 except SetupError as error:
-                    if self._journal.note("facts") is None:
+                    if self._note("facts") is None:
                         raise
                     raise Waiting(
                         f"Programs are waiting to be judged on {self.facts.environment.device}, which this "

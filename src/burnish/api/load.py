@@ -1,7 +1,9 @@
 """Loads a Run's best Program into the caller's process."""
 
+import ast
 import contextlib
 import hashlib
+import linecache
 import os
 import random
 import sys
@@ -12,10 +14,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from burnish.core.errors import SetupError, UsageError
-from burnish.runs.run import read_model, read_result
+from burnish.core.problem import WEIGHTS
+from burnish.runs.run import MODEL, Run, read_model, read_problem, read_result, require_intact
 
 
 def load(
@@ -27,7 +31,16 @@ def load(
 
     `device` defaults to the kind that the Run used. This runs `model.py`, so load only Runs that you trust.
     """
-    folder = Path(run)
+    return load_bound(Path(run), state_dict, device, {})
+
+
+def load_bound(
+    folder: Path,
+    state_dict: Mapping[str, Any] | None,
+    device: str | torch.device | None,
+    bindings: Mapping[str, Any],
+) -> nn.Module:
+    """`bindings` holds the caller's own classes and functions, which take the place of the file's copies."""
     result = read_result(folder)
     environment = result.environment
     try:
@@ -36,17 +49,8 @@ def load(
         raise UsageError(f"The device must be cpu, cuda or cuda:N, not {device!r}.") from None
     if target.type == "cuda" and not torch.cuda.is_available():
         raise SetupError('There is no GPU here. With device="cpu" the model runs on the reference\'s path.')
-    source = read_model(folder)
-    # Dynamo and Triton look a function's module up by name, and two Runs must not share one.
-    module = types.ModuleType(f"burnish_model_{hashlib.sha256(source.encode()).hexdigest()[:16]}")
-    module.__file__ = str(folder.resolve() / "model.py")
-    if (loaded := sys.modules.setdefault(module.__name__, module)) is module:
-        try:
-            with _seeded(result.seed):
-                exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
-        except BaseException:
-            del sys.modules[module.__name__]
-            raise
+    with _seeded(result.seed):
+        loaded = _import(folder.resolve() / MODEL, read_model(folder), bindings)
     with _seeded(result.seed):
         arguments: list[Any] = getattr(loaded, "get_init_inputs", list)() or []
     with _seeded(result.seed):
@@ -58,7 +62,31 @@ def load(
             model.load_state_dict(state_dict)
         except RuntimeError as error:
             raise UsageError(f"These weights are not those of the model in {folder}. {error}") from None
+    elif Run.exists(folder) and WEIGHTS in (problem := read_problem(folder)).files:
+        require_intact(problem, WEIGHTS)
+        model.load_state_dict(load_file(folder / WEIGHTS), strict=False)
     return model
+
+
+def _import(path: Path, source: str, bindings: Mapping[str, Any]) -> types.ModuleType:
+    # Dynamo and Triton look a function's module up by name, and two Runs must not share one.
+    identity = repr((path, source, [(name, id(x)) for name, x in bindings.items()]))
+    module = types.ModuleType(f"burnish_model_{hashlib.sha256(identity.encode()).hexdigest()[:16]}")
+    vars(module).update(bindings, __file__=str(path))
+    if (loaded := sys.modules.setdefault(module.__name__, module)) is module:
+        tree = ast.parse(source)
+        tree.body = [node for node in tree.body if _defined(node) not in bindings]
+        linecache.checkcache(str(path))
+        try:
+            exec(compile(tree, path, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[module.__name__]
+            raise
+    return loaded
+
+
+def _defined(node: ast.stmt) -> str | None:
+    return ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else getattr(node, "name", None)
 
 
 @contextlib.contextmanager

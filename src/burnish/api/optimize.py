@@ -9,36 +9,47 @@ from typing import Any
 
 from burnish.api.campaign import Campaign
 from burnish.api.config import resumed_settings
+from burnish.api.opening import Given, opened
 from burnish.core.errors import Crowded, ProblemError, SetupError, UsageError
 from burnish.core.plain import from_plain
-from burnish.core.problem import Facts
+from burnish.core.problem import Facts, Problem
 from burnish.core.result import Progress, Result
 from burnish.core.settings import Settings
 from burnish.llm.asker import preflight
-from burnish.problems.files import read_problem
-from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result
+from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result, require_intact
 from burnish.workers.machine import Crew, Machine
 
 Listener = Callable[[Progress], None]
 
 
 def optimize(
-    problem: Path,
+    problem: str | Path,
     out: Path,
     settings: Settings,
     *,
+    given: Given = Given(),  # noqa: B008
     machine: Machine | None = None,
     progress: Listener | None = None,
 ) -> Result:
-    reference = dataclasses.replace(read_problem(problem), seed=settings.search.seed)
+    Run.check_free(out)
+    with (
+        contextlib.nullcontext(machine) if machine else Machine(settings.judge.device) as machine,
+        opened(problem, given, machine) as reference,
+    ):
+        return start(reference, out, settings, machine, progress)
+
+
+def start(
+    problem: Problem, out: Path, settings: Settings, machine: Machine, progress: Listener | None
+) -> Result:
     Run.check_free(out)
     _check_agents(settings)
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
-    with Run.create(out, reference, settings) as run:
+    with Run.create(out, dataclasses.replace(problem, seed=settings.search.seed), settings) as run:
         try:
             return _conduct(run, machine, settings.judge.device, progress)
         except (ProblemError, SetupError):
-            if run.journal.note("facts") is None:
+            if run.journal.note("facts") is None and not run.journal.all_judged():
                 _take_back(run, made)
             raise
 
@@ -60,6 +71,7 @@ def resume(
         if finished and settings == stored:
             return finished
         _check_agents(settings)
+        require_intact(run.journal.problem)
         if finished:
             # First, or a kill would leave a Run that looks finished under its new settings.
             reopened = dataclasses.replace(finished, status="stopped", reason="The Run has been reopened.")

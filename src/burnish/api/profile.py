@@ -2,27 +2,23 @@
 
 from pathlib import Path
 
-from burnish.api.check import read_pair
-from burnish.api.config import settings_from
+from burnish.api.check import paired
+from burnish.api.opening import Given
 from burnish.core.profile import Profile
 from burnish.judge.profiling import take_profile
-from burnish.problems.files import read_problem
-from burnish.workers.machine import Crew, Machine
+from burnish.workers.machine import Crew
 
 
 def profile(
-    problem: Path,
+    problem: str | Path,
     program: Path | None = None,
     *,
+    given: Given = Given(),  # noqa: B008
     device: str | None = None,
     precision: str | None = None,
     program_timeout: float | None = None,
 ) -> Profile:
-    """`program` and `precision` are as for `check`."""
-    reference, subject, usual = (
-        read_pair(problem, program) if program else (read_problem(problem), None, "native")
-    )
-    chosen = {"device": device, "precision": precision or usual, "program_timeout": program_timeout}
-    settings = settings_from({"judge": chosen}).judge
-    with Machine(settings.device) as machine, Crew(machine) as crew:
-        return take_profile(crew, reference, subject, settings)
+    """Of the first bucket. `program` and `precision` are as for `check`."""
+    chosen = {"device": device, "precision": precision, "program_timeout": program_timeout}
+    with paired(problem, program, given, chosen) as pair, Crew(pair.machine) as crew:
+        return take_profile(crew, pair.problem, pair.program, pair.settings)

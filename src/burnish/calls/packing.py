@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-Path = tuple[tuple[bool, Any], ...]
+Trail = tuple[tuple[bool, Any], ...]
 """Each step says whether it is an attribute, and gives its name or key."""
 
 
@@ -50,7 +50,7 @@ class Packing:
     """The form of one value, without its tensors."""
 
     def __init__(self, example: Any) -> None:
-        self.paths: list[Path] = []
+        self.paths: list[Trail] = []
         self.pack = self._packer(example, (), ())
         """Makes a value of this form from tensors, in the order of `take`."""
 
@@ -63,7 +63,7 @@ class Packing:
             tensors.append(item)
         return tensors
 
-    def _packer(self, value: Any, path: Path, around: tuple[int, ...]) -> Callable[[Sequence[Any]], Any]:
+    def _packer(self, value: Any, path: Trail, around: tuple[int, ...]) -> Callable[[Sequence[Any]], Any]:
         if isinstance(value, torch.Tensor):
             self.paths.append(path)
             return operator.itemgetter(len(self.paths) - 1)

@@ -38,6 +38,26 @@ class Contribution:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A module of a model that cannot be captured as a whole."""
+
+    module: str
+    """Its dotted name. Empty for the model itself."""
+    uncaptured: str = ""
+    """Why, if it cannot be captured either."""
+
+
+@dataclass(frozen=True)
+class BucketResult:
+    label: str
+    inputs: tuple[str, ...]
+    status: RunStatus
+    reason: str = ""
+    speedup: dict[str, Ratio] | None = None
+    applied: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Result:
     """The content of `result.json`. It describes the `model.py` beside it."""
 
@@ -61,3 +81,7 @@ class Result:
     format: int = FORMAT
     contributions: tuple[Contribution, ...] = ()
     """In measuring order, so the gains multiply to about the speedup over eager."""
+    made_from: str = ""
+    parts: tuple[Part, ...] = ()
+    buckets: tuple[BucketResult, ...] = ()
+    """Empty unless there are several. `speedup`, `applied` and `contributions` are then the first one's."""

@@ -13,17 +13,19 @@ FUSE_CONVOLUTIONS = "fuse_convolutions"
 CUDNN_SEARCH = "cudnn_search"
 KERNELS = "kernels"
 PARALLEL_STREAMS = "parallel_streams"
+WHOLE_MODEL = "whole_model"
+"""Where some submodules are captured, the wrappers go around the model instead of around each of them."""
 
 SETTLED_WITHOUT_INDUCTOR = ("fold_constants", "pool_first", "fuse_attention")
 """These add no pass over memory for Inductor to fuse away, so one that has lost is not compiled too."""
 
 WITH_KERNELS = (KERNELS, TF32, PARALLEL_STREAMS)
-INSTEAD_OF_KERNELS = (CHANNELS_LAST, FUSE_CONVOLUTIONS, CUDNN_SEARCH, AUTOCAST, INDUCTOR)
+INSTEAD_OF_KERNELS = (CHANNELS_LAST, FUSE_CONVOLUTIONS, CUDNN_SEARCH, AUTOCAST, INDUCTOR, WHOLE_MODEL)
 ADDING_WORK = ("merge_groups", "compose_linears", "merge_siblings")
 """These trade one kind of work for another, so kernels are measured without them too."""
 
 GROUPS = {
-    "launch overhead": {CUDA_GRAPH: "CUDA graph"},
+    "launch overhead": {CUDA_GRAPH: "CUDA graph", WHOLE_MODEL: "the model wrapped as a whole"},
     "rewrites": {
         "fold_constants": "constants folded",
         "drop_idle_work": "idle work removed",

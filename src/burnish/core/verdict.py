@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from burnish.core.program import Program
@@ -93,6 +93,19 @@ class Verdict:
     peak_memory_bytes: int | None = None
     first_call_s: float | None = None
     notes: tuple[str, ...] = ()
+    buckets: dict[str, "Verdict"] = field(default_factory=dict)
+    """By label, where a Problem has several. The other fields are a faulty one's, or else the first one's."""
+
+    @staticmethod
+    def over(buckets: dict[str, "Verdict"]) -> "Verdict":
+        """A bucket that is unverifiable has no fast path, so it counts only if all are."""
+        if len(buckets) == 1:
+            return next(iter(buckets.values()))
+        rank = {"correct": 1, "unverifiable": 2}
+        label, lead = min(buckets.items(), key=lambda item: rank.get(item[1].status, 0))
+        return replace(
+            lead, reason=lead.reason if lead.correct else f"At {label}: {lead.reason}", buckets=buckets
+        )
 
     @property
     def correct(self) -> bool:

@@ -1,14 +1,53 @@
 """What a shipped Program asks before it takes its fast path."""
 
 import inspect
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from burnish.calls.keywords import split
+from burnish.calls.packing import Packing, contents
 from burnish.graph.spelling import NotCapturable, literal
 
+_DEEPEST = 12
 
-def conditions(name: str, value: Any, strides: bool = False) -> list[str]:
+
+@dataclass(frozen=True)
+class Guard:
+    """Expressions in a call's `args` and `kwargs`."""
+
+    conditions: tuple[str, ...]
+    tensors: tuple[str, ...] = ()
+    positional: int = 0
+    keywords: tuple[str, ...] = ()
+    on_device: int | None = None
+    """The first tensor that is on a GPU, else the first."""
+
+    @classmethod
+    def of(cls, arguments: list[Any], strides: bool = False) -> "Guard":
+        """The rules' Programs take any strides, but a hand-written kernel seldom does."""
+        args, kwargs = split(arguments)
+        tests = [f"len(args) == {len(args)}"]
+        tests.append(f"kwargs.keys() == {{{', '.join(map(literal, kwargs))}}}" if kwargs else "not kwargs")
+        for name, values in (("args", dict(enumerate(args))), ("kwargs", kwargs)):
+            for key, value in values.items():
+                tests += conditions(f"{name}[{literal(key)}]", value, strides)
+        packing = Packing((args, kwargs))
+        tensors = [
+            ("args", "kwargs")[which]
+            + "".join(f".{key}" if is_field else f"[{literal(key)}]" for is_field, key in rest)
+            for (_, which), *rest in packing.paths
+        ]
+        on_gpu = [x.is_cuda for x in packing.take((args, kwargs))]
+        first = on_gpu.index(any(on_gpu)) if tensors else None
+        return cls(tuple(tests), tuple(tensors), len(args), tuple(kwargs), first)
+
+
+NEVER = Guard(("False",))
+
+
+def conditions(name: str, value: Any, strides: bool = False, depth: int = 0) -> list[str]:
     """Expressions that all hold if `name` is like `value`. Written out, they cost a call about 1 µs.
 
     Raises NotCapturable for a value that no expression can recognise.
@@ -19,26 +58,29 @@ def conditions(name: str, value: Any, strides: bool = False) -> list[str]:
             f"{name}.shape == {tuple(value.shape)}",
             f"{name}.dtype == {value.dtype}",
             f"{name}.is_{value.device.type}",
-            f"not ({name}.requires_grad and torch.is_grad_enabled())",
             *([_same_strides(name, value)] if strides else []),
         ]
+    if isinstance(value, torch.device):
+        return [f"{name} == torch.device({literal(str(value))})"]
+    if isinstance(value, torch.Size):
+        return [f"isinstance({name}, tuple)", f"{name} == {tuple(value)}"]
+    if value is None or type(value) in (bool, int, float, str, torch.dtype):
+        return [f"type({name}) is type({literal(value)})", f"{name} == {literal(value)}"]
+    if depth > _DEEPEST or (found := contents(value)) is None:
+        raise NotCapturable(f"it takes a {type(value).__name__}")
+    (items, fields), tests = found, []
+    if type(value).__module__ not in ("builtins", "collections"):  # The caller has its own copy of a class.
+        tests.append(f"type({name}).__name__ == {literal(type(value).__name__)}")
     if isinstance(value, dict):
         # A model may iterate over it, so the order counts.
-        own, items = [f"isinstance({name}, dict)", f"list({name}) == {literal(list(value))}"], value
+        tests += [f"isinstance({name}, dict)", f"list({name}) == {literal(list(items))}"]
     elif isinstance(value, list | tuple):
-        own, items = (
-            [f"isinstance({name}, (list, tuple))", f"len({name}) == {len(value)}"],
-            dict(enumerate(value)),
-        )
-    elif isinstance(value, torch.device):
-        return [f"{name} == torch.device({literal(str(value))})"]
-    elif value is None or type(value) in (bool, int, float, str, torch.dtype):
-        return [f"type({name}) is type({literal(value)})", f"{name} == {literal(value)}"]
-    else:
-        raise NotCapturable(f"it takes a {type(value).__name__}")
-    return own + [
-        test for key, item in items.items() for test in conditions(f"{name}[{literal(key)}]", item, strides)
-    ]
+        tests += [f"isinstance({name}, (list, tuple))", f"len({name}) == {len(value)}"]
+    for key, item in items.items():
+        tests += conditions(f"{name}[{literal(key)}]", item, strides, depth + 1)
+    for key, item in fields.items():
+        tests += [f"hasattr({name}, {literal(key)})", *conditions(f"{name}.{key}", item, strides, depth + 1)]
+    return tests
 
 
 def _same_strides(name: str, value: torch.Tensor) -> str:

@@ -1,95 +1,115 @@
-"""Assembles a shippable Program: the reference, a fast path, and the guards that choose between them."""
+"""Assembles a shippable Program: the reference, fast paths, and the guards that choose between them."""
 
 import functools
-import inspect
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from burnish.core.problem import Problem
+from burnish.core.problem import Environment, Problem
 from burnish.graph import guards
+from burnish.graph.guards import Guard
 from burnish.graph.linking import avoid_clashes, imports_first, rename, split_future, unused_name
 from burnish.graph.pasting import paste
-from burnish.graph.redirect import Redirected
+from burnish.graph.sections import FAST_PATH, GUARDS, SUPPORT, giving_way, joining, title
+from burnish.graph.shipped import first_call, graphs, parts, routes, turns
 from burnish.graph.spelling import literal
 
 _HEADER = """\
-# Written by Burnish. `ModelNew` takes the arguments and the weights of `Model`, and is faster on the
-# inputs that `is_checked` accepts. This file does not need Burnish.
+# `ModelNew` takes the arguments and the weights of `Model`, and is faster on the calls that `unpack`
+# accepts. This file does not need Burnish.
 """
+_ALWAYS = (routes.Routes, guards.describe_init)
+_IF_CALLED: tuple[Any, ...] = (
+    *(first_call.packed, first_call.autocasting, first_call.search_cudnn, first_call.keep),
+    *(graphs.in_cuda_graph, graphs.without_copies, parts.with_fast_parts, turns.in_turns),
+)
 
 
 @dataclass(frozen=True)
-class Wrappers:
-    """What goes around the rules' `compute`."""
+class FastPath:
+    """What the rules give one module for one kind of call."""
 
+    guard: Guard
+    path: str = ""
+    """Of a submodule. Empty for the whole model."""
+    compute: str | None = None
+    """Without it, the wrappers go around the module's own `forward`."""
+    packed: bool = False
     autocast: str | None = None
     inductor: bool = False
     keep_layout: bool = False
     """Turns Inductor's own choice of layout off."""
     cudnn_search: bool = False
     graph: bool = False
-    kernels: bool = False
     redirected: tuple[int, ...] = ()
-    """The arguments that a CUDA graph of kernels may read where they lie."""
+    """The tensors that a CUDA graph of kernels may read where they lie."""
 
 
 @dataclass(frozen=True)
 class Shell:
     problem: Problem
-    device: str
+    environment: Environment
     init: str
     """`guards.describe_init` of the Problem's constructor arguments."""
     dtypes: tuple[str, ...]
     """Those of the reference's weights. With integer inputs, nothing else shows that `.to()` changed them."""
-    conditions: tuple[str, ...]
-    """`guards.conditions` on a call's `args`."""
-    strided_conditions: tuple[str, ...]
-    """The same with strides. The rules' Programs take any, but a hand-written kernel seldom does."""
     state: tuple[str, ...] = ()
 
-    def around_rules(self, compute: str | None, wrappers: Wrappers) -> str:
-        """With no `compute`, the wrappers go around the reference's own `forward`."""
-        redirects = wrappers.graph and bool(wrappers.redirected or "def allocate(w)" in (compute or ""))
-        pasted = "\n\n\n".join(paste([Redirected])) if redirects else None
-        fast = imports_first(self._render(wrappers, compute=compute, redirector=pasted))
-        return self._join("", {"The fast path": avoid_clashes(fast, self._reference)})
+    def around_rules(self, whole: FastPath, submodules: Sequence[FastPath] = ()) -> str:
+        fast = self._fast_path(whole, parts=bool(submodules))
+        for part in submodules:
+            suffix = re.sub(r"\W", "_", part.path, flags=re.ASCII)
+            fast += f"\n\n\n{title(part.path)}\n\n{joining(self._fast_path(part), fast, suffix)}"
+        return self._file("", self._own_part(fast, repeatable=bool(whole.compute or not self.state)))
 
-    def around_candidate(self, source: str) -> str:
+    def around_candidate(self, source: str, guard: Guard) -> str:
         """Gives any Program the guards, the thread safety and the reloading that a shipped one promises."""
         name = unused_name("Candidate", source + self._reference)
-        fast = avoid_clashes(self._render(Wrappers(), candidate=name), self._reference)
+        own = self._own_part(self._fast_path(FastPath(guard), candidate=name), not self.state, candidate=True)
         future, source = split_future(rename(source, {"ModelNew": name}))
-        source = avoid_clashes(source, f"{self._reference}\n{fast}")
-        return self._join(future, {"The faster model": source, "The guards around it": fast})
+        source = avoid_clashes(source, f"{self._reference}\n{own}")
+        return self._file(future, f"{title('The faster model')}\n\n{source.strip()}\n\n\n{own}")
 
     @property
     def _reference(self) -> str:
-        """A Problem's file may hold an earlier `ModelNew`, which gives way to ours."""
-        return rename(self.problem.source, {"ModelNew": unused_name("EarlierModel", self.problem.source)})
+        return giving_way(self.problem.source)
 
-    def _render(self, wrappers: Wrappers, **parts: Any) -> str:
-        absent = dict.fromkeys(["compute", "candidate", "redirector"])
-        return _template().render(
-            absent | vars(wrappers) | parts,
-            device=self.device,
-            state=self.state,
+    @property
+    def _device(self) -> str:
+        return self.environment.device.partition(":")[0]
+
+    def _fast_path(self, fast: FastPath, parts: bool = False, candidate: str | None = None) -> str:
+        redirects = fast.graph and bool(fast.redirected or "def allocate(w)" in (fast.compute or ""))
+        given = {"parts": parts, "candidate": candidate, "redirects": redirects}
+        return _template("fast_path").render(vars(fast) | given, device=self._device, state=self.state)
+
+    def _own_part(self, fast: str, repeatable: bool, candidate: bool = False) -> str:
+        """`repeatable` says that one more call changes nothing."""
+        gpu = [self.environment.device_name] * self.environment.on_gpu
+        model = _template("shell").render(
+            made_for=repr((*gpu, f"torch {self.environment.torch.partition('+')[0]}")),
             init=literal(self.init),
             dtypes=self.dtypes,
-            conditions=self.strided_conditions if "candidate" in parts else self.conditions,
-            describe_init=inspect.getsource(guards.describe_init).rstrip(),
+            device=self._device,
+            candidate=candidate,
+            repeatable=repeatable,
         )
+        needed = [*_ALWAYS, *(x for x in _IF_CALLED if re.search(rf"(?<![\w.]){x.__name__}\(", fast))]
+        support = ["import functools", *["import copy"] * candidate, *paste(needed)]
+        support += ["COUNTING = threading.Lock()\nBUCKETS = []" + "\nPARTS = []" * ("PARTS" in fast)]
+        text = "\n\n\n".join([*support, f"{FAST_PATH}\n\n{fast}", f"{GUARDS}\n\n{model}"])
+        return f"{SUPPORT}\n\n{avoid_clashes(imports_first(text), self._reference)}"
 
-    def _join(self, future: str, sections: dict[str, str]) -> str:
+    def _file(self, future: str, own: str) -> str:
         own_future, reference = split_future(self._reference)
-        parts = [f"# {f' {title} ':-^78}\n\n{text.strip()}\n" for title, text in sections.items()]
-        top = f"{_HEADER}{own_future}{future}\n# {' The reference ':-^78}\n\n{reference.strip()}\n"
-        return "\n\n".join([top, *parts])
+        return f"{_HEADER}{own_future}{future}\n{title('The reference')}\n\n{reference.strip()}\n\n\n{own}\n"
 
 
 @functools.cache
-def _template() -> jinja2.Template:
-    text = Path(__file__).with_name("shell.py.jinja").read_text()
+def _template(name: str) -> jinja2.Template:
+    text = Path(__file__).with_name(f"{name}.py.jinja").read_text()
     return jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True)

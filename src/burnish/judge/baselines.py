@@ -7,9 +7,13 @@ from typing import Literal
 
 import jinja2
 
+from burnish.calls.packing import Packing, map_tensors
 from burnish.core.problem import Facts, Problem
 from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings
+from burnish.graph.linking import avoid_clashes
+from burnish.graph.pasting import paste
+from burnish.graph.sections import giving_way
 from burnish.judge.entrant import Entrant
 
 _DTYPES = {"native": None, "fp16": "float16", "bf16": "bfloat16"}
@@ -71,8 +75,8 @@ class Baselines:
     ) -> Entrant:
         text = Path(__file__).with_name("baseline.py.jinja").read_text()
         template = jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True)
-        source = template.render(
-            reference=self._problem.source,
+        own = template.render(
+            packing="\n\n\n".join(paste([Packing, map_tensors])),
             device="cuda" if self._on_gpu else "cpu",
             compiler=compiler,
             dtype=dtype,
@@ -80,6 +84,8 @@ class Baselines:
             native_weights=native_weights,
             graph=graph,
         )
+        reference = giving_way(self._problem.source)
+        source = f"{reference}\n\n\n{avoid_clashes(own, reference)}"
         return self._enter(Program(source, "baseline", label))
 
 

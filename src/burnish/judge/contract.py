@@ -51,10 +51,10 @@ class Expected:
         expected.size = expected.errors(torch.zeros_like(stored))
         return expected
 
-    def set_limits(self, yardstick: dict[str, float]) -> None:
+    def set_limits(self, yardstick: dict[str, float], floor: float = FLOOR) -> None:
         if self.unstable is None:
             for measure in self.size.keys() - {_MISPLACED}:
-                self.limits[measure] = max(YARDSTICKS * yardstick[measure], FLOOR * self.size[measure])
+                self.limits[measure] = max(YARDSTICKS * yardstick[measure], floor * self.size[measure])
             self.limits[_MISPLACED] = 0
 
     def cap_relative_error(self, native_error: float) -> None:

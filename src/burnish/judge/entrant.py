@@ -59,6 +59,7 @@ class Entrant:
         self._timing = False
         self._aborted = False
         self._qualified = False
+        self._fell_back = False
         trusted = program.origin == "baseline"
         chosen = None if trusted else exam.settings.program_timeout
         self._timeout = chosen or (_COMPILER_TIMEOUT_S if trusted or program.needs_compiler else _TIMEOUT_S)
@@ -153,6 +154,10 @@ class Entrant:
         notes = [*self._exam.paper.notes, *notes]
         if self.mismatch:
             notes.append(f"The weights could not be varied: {self.mismatch}. Both were built under one seed.")
+        if self._fell_back:
+            notes.append(
+                "The Program has no fast path for these inputs and weights, and took the reference's."
+            )
         if self.clock_disagreed:
             notes.append("The clock in the Program's process disagreed with the judge's, whose time stands.")
         return Verdict(
@@ -179,7 +184,8 @@ class Entrant:
         self._call("first_call", weights=weights)
         self.first_call_s = self.first_call_s or self._worker.busy_s - before
         with exam.mailbox:
-            self._check([0], self._call("deliver", shape=shape))
+            self._check([0], reply := self._call("deliver", shape=shape))
+        self._fell_back = reply["fell_back"]
         # Every burst has two calls or more, so that an output is held across the next call.
         order, slots = [*range(1, exam.paper.probes[weights]), 0], exam.paper.mailbox["slots"]
         for start in range(0, len(order), slots):

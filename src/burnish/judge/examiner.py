@@ -10,14 +10,16 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Problem
 from burnish.core.settings import JudgeSettings
 from burnish.judge import layout, weights
+from burnish.judge.compared import Comparer
 from burnish.judge.inputs import KINDS, Inputs, free_tensors
 from burnish.judge.mailbox import Mailbox
-from burnish.judge.probes import Oracle, Probe, has_power
+from burnish.judge.probes import Oracle
 from burnish.judge.switches import switches
 from burnish.problems.reference import Reference, plain_attributes, seed_everything
 
@@ -26,6 +28,10 @@ _POOLED_ELEMENTS = 64
 _MOST_DRAWS = 16
 _MOST_SLOTS = 6
 _MAILBOX_BYTES = 2**29
+_TRUTH = {
+    "model": "The reference cannot run in float64, so truth is float32 with TF32 off.",
+    "cuda": "The original kernel's own output is truth.",
+}
 
 
 class Examiner:
@@ -35,46 +41,58 @@ class Examiner:
         self._settings = from_plain(JudgeSettings, settings)
         self._reference = Reference(from_plain(Problem, problem), device)
         self._on_gpu = self._reference.device.type == "cuda"
-        model, inputs = self._reference.model(), self._draw()
+        model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
         before = _state(model)
         with self._reference.blame("forward"):
-            shape, outputs = layout.describe(model(*inputs.arguments(inputs.copies())), result=True)
+            shape, outputs = layout.describe(invoke(model, inputs.arguments(inputs.copies())), result=True)
+            state = _changed(before, settled := _state(model))
+            if not all(torch.is_tensor(settled[name][0]) for name in state):
+                # A flag that only the first call sets is no state.
+                invoke(model, inputs.arguments(inputs.copies()))
+                again = _changed(settled, _state(model))
+                state = [name for name in state if name in again or torch.is_tensor(settled[name][0])]
         self._require_supported(shape, "forward returns")
         self._io_bytes = layout.size(inputs.layout) + layout.size(shape)
         self._fewest = min((x.numel() for x in outputs if x.numel()), default=1)
         found = {
-            "inputs": [layout.show(item) for item in inputs.layout["items"]],
+            "inputs": layout.show_arguments(inputs.layout),
             "outputs": [layout.show(item) for _, item in layout.leaves(shape)],
             "io_bytes": self._io_bytes,
-            "state": [name for name, mark in _state(model).items() if mark[1:] != before.get(name, ())[1:]],
+            "state": state,
             "weight_bytes": sum(x.nbytes for x in model.parameters()),
             "peak_bytes": torch.cuda.max_memory_allocated() if self._on_gpu else 4 * self._io_bytes,
         }
-        del model, inputs, outputs, before
+        del model, inputs, outputs, before, settled
         self._release()
         return found
 
     def prepare(self) -> dict[str, Any]:
         pooled = min(_MOST_DRAWS, math.ceil(_POOLED_ELEMENTS / self._fewest))
-        draws = [self._draw() for _ in range(max(pooled, 3) if self._io_bytes < _LARGE_BYTES else 2)]
-        free = free_tensors(*draws[:2])
-        self._probes: list[list[Probe]] = []
+        draws = self._draws(max(pooled, 3) if self._io_bytes < _LARGE_BYTES else 2)
+        free = free_tensors(draws[0], draws[min(1, len(draws) - 1)])
+        self._probes: list[list[Any]] = []
         files: list[str] = []
         powerful, notes, repeats = [], [], True
         for name, state in self._weight_sets(draws[0], free).items():
-            oracle = Oracle(functools.partial(self._model_with, state), self._settings)
+            oracle: Oracle | Comparer = Oracle(functools.partial(self._model_with, state), self._settings)
+            if self._reference.compare and isinstance(oracle, Oracle):
+                oracle = Comparer(oracle, self._reference.compare)
             if probes := self._probes_of(oracle, name, draws, pooled, free):
                 files.append(str(Path.cwd() / f"weights{len(files)}.safetensors"))
                 save_file(state, files[-1])
                 self._probes.append(probes)
                 with self._reference.blame("forward"):
                     repeats = repeats and oracle.repeats(probes[0])
-                    powerful.append(repeats and has_power(probes, oracle))
+                    powerful.append(repeats and oracle.has_power(probes))
             else:
                 notes.append(f"The reference does not stay in range under {name}, so they were not tried.")
             if not oracle.exact_in_float64 and name.startswith("given"):
-                notes.append("The reference cannot run in float64, so truth is float32 with TF32 off.")
+                notes.append(_TRUTH[self._reference.problem.kind])
         del oracle
+        if self._reference.compare:
+            notes.append(
+                "Outputs were judged by the Problem's compare function, not by the accuracy contract."
+            )
         self._release()
         self._open_mailbox()
         return {
@@ -102,17 +120,17 @@ class Examiner:
         try:
             for slot, (index, shape) in enumerate(zip(probes, layouts, strict=True)):
                 probe = self._probes[weights][index]
-                found, wanted = layout.show(shape), layout.show(probe.layout)
-                if found != wanted:
+                if not probe.fits(shape) or layout.size(shape) > len(self._mailbox.outputs[slot]):
+                    found, wanted = layout.show(shape), layout.show(probe.layout)
                     return {"fault": f"it returns {found}, but the reference returns {wanted}"}
                 after = layout.views(probe.inputs.layout, self._mailbox.inputs[slot])
                 for i, before in enumerate(probe.inputs.tensors()):
                     if i not in probe.changed and not layout.identical(before, after[i]):
                         return {"fault": f"it changes input tensor {i}, which the reference leaves alone"}
                 outputs = layout.views(shape, self._mailbox.outputs[slot])
-                worst, error = probe.errors(outputs + [after[i] for i in probe.changed])
+                worst, error = probe.errors(outputs + [after[i] for i in probe.changed], shape)
                 errors += worst
-                if probe.relative_error_counts:
+                if probe.relative_error_counts and error is not None:
                     relative = max(error, relative or 0.0)
             return {"errors": to_plain(errors), "relative_error": relative}
         finally:
@@ -120,9 +138,17 @@ class Examiner:
                 memory.zero_()
             self._synchronize()
 
-    def _draw(self) -> Inputs:
-        inputs = Inputs.of(self._reference.draw(secrets.randbits(63)))
-        self._require_supported(inputs.layout, "get_inputs() returns")
+    def _draws(self, count: int) -> list[Inputs]:
+        """The user's examples as they are, then fresh draws. Odd and even seeds pad masks on either side."""
+        draws = [self._inputs(self._reference.draw(2 * secrets.randbits(62) + i % 2)) for i in range(count)]
+        if examples := list(map(self._inputs, self._reference.examples())):
+            model = self._reference.model()
+            return examples + [inputs for inputs in draws if _runs(model, inputs)]
+        return draws
+
+    def _inputs(self, arguments: list[Any]) -> Inputs:
+        inputs = Inputs.of(arguments)
+        self._require_supported(inputs.layout, "the inputs hold")
         return inputs
 
     def _require_supported(self, shape: layout.Layout, what: str) -> None:
@@ -130,7 +156,7 @@ class Examiner:
             if leaf["kind"] == "unsupported":
                 raise ProblemError(
                     f"In the problem {self._reference.problem.name}, {what} {layout.show(leaf)}. "
-                    "Use dense tensors, numbers and strings, in lists, tuples and dicts."
+                    "Use dense tensors, numbers and strings, in lists, tuples, dicts and plain objects."
                 )
 
     def _weight_sets(self, inputs: Inputs, free: list[bool]) -> dict[str, dict[str, torch.Tensor]]:
@@ -145,18 +171,20 @@ class Examiner:
         return {"given weights": given, "trained-like weights": trained}
 
     def _model_with(self, state: dict[str, torch.Tensor]) -> nn.Module:
-        model = self._reference.model()
+        model = self._reference.model(given_weights=False)
         model.load_state_dict(state, strict=False)
         return model
 
     def _probes_of(
-        self, oracle: Oracle, name: str, draws: list[Inputs], pooled: int, free: list[bool]
-    ) -> list[Probe]:
-        kept: list[Probe] = []
+        self, oracle: Oracle | Comparer, name: str, draws: list[Inputs], pooled: int, free: list[bool]
+    ) -> list[Any]:
+        kept: list[Any] = []
         for kind, factor in KINDS.items():
             if factor != 1 and not any(free):
                 break
-            users_own = factor == 1 and not self._probes
+            users_own = (len(self._reference.bucket.examples) or len(draws)) * (
+                factor == 1 and not self._probes
+            )
             inputs = draws if factor == 1 else [draw.scaled(factor, free) for draw in draws[:pooled]]
             try:
                 with self._reference.blame("forward"):
@@ -166,13 +194,15 @@ class Examiner:
                     raise
                 continue
             own = probes[0] if users_own else (self._probes[0] if self._probes else kept)[0]
-            kept += [p for p in probes if users_own or (p.odd <= own.odd and p.overflows <= own.overflows)]
+            kept += probes[:users_own]
+            kept += [p for p in probes[users_own:] if p.odd <= own.odd and p.overflows <= own.overflows]
         return kept
 
     def _open_mailbox(self) -> None:
         probes = [probe for probes in self._probes for probe in probes]
         input_bytes = max(layout.size(probe.inputs.layout) for probe in probes)
         output_bytes = max(layout.size(probe.layout) for probe in probes)
+        output_bytes *= 2 if self._reference.compare else 1  # It may accept a longer list of boxes.
         slots = max(2, min(_MOST_SLOTS, _MAILBOX_BYTES // max(1, self._io_bytes)))
         self._mailbox = Mailbox.create(self._reference.device, slots, input_bytes, output_bytes or 256)
 
@@ -194,6 +224,20 @@ def _state(model: nn.Module) -> dict[str, tuple[Any, ...]]:
             if isinstance(value, bool | int | float | str):
                 marks[f"{prefix}.{name}".lstrip(".")] = (value, repr(value))
     return marks
+
+
+def _changed(before: dict[str, tuple[Any, ...]], after: dict[str, tuple[Any, ...]]) -> list[str]:
+    return [name for name, mark in after.items() if mark[1:] != before.get(name, ())[1:]]
+
+
+def _runs(model: nn.Module, inputs: Inputs) -> bool:
+    try:
+        invoke(model, inputs.arguments(inputs.copies()))
+    except torch.OutOfMemoryError:
+        raise
+    except Exception:  # A variation on an example may break a rule that only the model knows.
+        return False
+    return True
 
 
 def _why_unverifiable(repeats: bool, powerful: bool) -> str | None:

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from burnish.calls.keywords import invoke
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Problem
 from burnish.core.profile import Peaks, Work
@@ -55,7 +56,7 @@ class Gauge:
         weights = {*model.parameters(), *model.buffers(), *(x for *_, x in plain_attributes(model))}
         _, inputs = layout.describe(arguments)
         with self._reference.blame("forward"):
-            _, outputs = layout.describe(model(*arguments), result=True)
+            _, outputs = layout.describe(invoke(model, arguments), result=True)
         by_module, ops = _count(model, self._reference.draw(0))
         work = Work(
             operations=None if by_module is None else sum(by_module.values()),
@@ -119,7 +120,7 @@ def _count(model: nn.Module, arguments: list[Any]) -> tuple[dict[str, int] | Non
     torch.backends.mha.set_fastpath_enabled(False)  # Its single op hides a whole layer's products.
     try:
         with torch.compiler.set_stance("force_eager"), counter, following_modules(model, mark):
-            model(*arguments)
+            invoke(model, arguments)
     except Exception:  # It has just run without the counter, which not every op supports.
         traceback.print_exc()
         return None, set()

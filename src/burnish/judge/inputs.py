@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from burnish.judge import layout
+from burnish.problems.variation import is_distribution, is_mask
 
 KINDS = {"drawn inputs": 1.0, "negated inputs": -1.0, "inputs x4": 4.0, "inputs x1/4": 0.25}
 
@@ -39,17 +40,7 @@ class Inputs:
 
 def free_tensors(first: Inputs, second: Inputs) -> list[bool]:
     """Which tensors may be negated and scaled without leaving what the Problem means by them."""
-    free = [x.is_floating_point() and not _is_mask(x) and not _is_distribution(x) for x in first.drawn]
+    free = [x.is_floating_point() and not is_mask(x) and not is_distribution(x) for x in first.drawn]
     varying = [not layout.identical(a, b) for a, b in zip(first.drawn, second.drawn, strict=True)]
     # When nothing varies, get_inputs seeds itself, which says nothing about which inputs are pinned.
     return [may and (varies or not any(varying)) for may, varies in zip(free, varying, strict=True)]
-
-
-def _is_mask(x: torch.Tensor) -> bool:
-    return bool(((x == 0) | (x.abs() == 1) | (x <= torch.finfo(x.dtype).min)).all())
-
-
-def _is_distribution(x: torch.Tensor) -> bool:
-    if x.dim() == 0 or bool((x < 0).any()):
-        return False
-    return any(bool(((x.sum(dim) - 1).abs() < 1e-3).all()) for dim in range(x.dim()))

@@ -58,6 +58,12 @@ class Judge:
         self._exam.crew.cancel()
         self._threads.shutdown(cancel_futures=True)
 
+    def retire(self) -> None:
+        """Ends every worker of the crew, which can then serve another judge."""
+        self._threads.shutdown()
+        for worker in list(self._exam.crew.workers):
+            self._exam.crew.dismiss(worker)
+
     def start_baselines(self) -> None:
         """They take as long to compile as a whole search, so they build meanwhile."""
         for name in self._names:

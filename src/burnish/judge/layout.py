@@ -168,6 +168,16 @@ def show(layout: Layout) -> str:
     return f"{str(layout.get('type', layout['kind'])).rpartition('.')[2].rstrip('_')}({', '.join(items)})"
 
 
+def show_arguments(layout: Layout) -> list[str]:
+    shown = []
+    for item in layout["items"]:
+        if item["kind"] == "keywords":
+            shown += [f"{key}={show(part)}" for key, part in zip(item["keys"], item["items"], strict=True)]
+        else:
+            shown.append(show(item))
+    return shown
+
+
 def _bytes(leaf: Layout) -> int:
     return math.prod(leaf["shape"]) * getattr(torch, leaf["dtype"]).itemsize
 

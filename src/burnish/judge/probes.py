@@ -9,23 +9,26 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
+from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import OutputError
 from burnish.judge import layout
 from burnish.judge.contract import FLOOR, NORM, RELATIVE_CAP, YARDSTICKS, Expected, has_odd_values, is_inexact
 from burnish.judge.inputs import Inputs
+from burnish.judge.layout import Layout
 from burnish.judge.rounding import SIGNIFICANT_BITS, Rounded
 from burnish.problems.reference import plain_attributes
 
 _JITTERS = 8
+_HALVES = (torch.float16, torch.bfloat16)
 
 
 @dataclass
 class Probe:
     name: str
     inputs: Inputs
-    layout: layout.Layout
+    layout: Layout
     names: list[str]
     changed: list[int]
     """The inputs that the reference changes. Their final values count as further outputs."""
@@ -34,7 +37,10 @@ class Probe:
     overflows: bool
     relative_error_counts: bool = False
 
-    def errors(self, outputs: list[torch.Tensor]) -> tuple[list[OutputError], float]:
+    def fits(self, shape: Layout) -> bool:
+        return layout.show(shape) == layout.show(self.layout)
+
+    def errors(self, outputs: list[torch.Tensor], _: object = None) -> tuple[list[OutputError], float]:
         """The worst measure of each output, and the largest relative error by norm."""
         worst, relative = [], 0.0
         for name, expected, output in zip(self.names, self.expected, outputs, strict=True):
@@ -58,19 +64,22 @@ class Oracle:
         self.model = build()
         self.exact_in_float64 = True
         self._settings = settings
-        self._double = build().double()
-        for _, owner, name, tensor in plain_attributes(self._double):
-            setattr(owner, name, _widen(tensor))
+        self._build = build
+        self._wide: tuple[nn.Module, torch.dtype] | None = _widened(build(), torch.float64)
 
-    def probes(self, name: str, draws: list[Inputs], users_own: bool) -> list[Probe]:
-        """One probe a draw. They pool their yardsticks, or an output of few elements fails by luck."""
-        examined = [self._examine(name, inputs, users_own) for inputs in draws]
+    def probes(self, name: str, draws: list[Inputs], users_own: int) -> list[Probe]:
+        """One probe a draw, of which the first `users_own` are as the user gave them.
+
+        They pool their yardsticks, or an output of few elements fails by luck.
+        """
+        examined = [self._examine(name, inputs, i < users_own) for i, inputs in enumerate(draws)]
         for probe, _, native_errors in examined:
             alike = [yardsticks for other, yardsticks, _ in examined if other.names == probe.names]
             for index, expected in enumerate(probe.expected):
                 seen = [errors for yardsticks in alike for errors in yardsticks[index]]
-                expected.set_limits({m: max(errors.get(m, 0.0) for errors in seen) for m in expected.size})
-                if users_own and self._settings.precision != "bf16":
+                yardstick = {m: max(errors.get(m, 0.0) for errors in seen) for m in expected.size}
+                expected.set_limits(yardstick, FLOOR if self._wide else max(FLOOR, _last_place(probe, index)))
+                if probe.relative_error_counts and self._settings.precision != "bf16":
                     expected.cap_relative_error(native_errors[index])
         return [probe for probe, _, _ in examined]
 
@@ -84,7 +93,7 @@ class Oracle:
         if sizes != [item.truth.numel() for item in probe.expected] or not probe.accepts(native):
             return False
         # Noise in the reference widens its own yardstick, so it passes that test. Truth has no such excuse.
-        truth = self._truth(probe.inputs, probe.changed, native)
+        truth = self.truth(probe.inputs, probe.changed, native)
         allowed = FLOOR if self.exact_in_float64 else RELATIVE_CAP
         for item, output, again in zip(probe.expected, native, truth, strict=True):
             if item.unstable is None:
@@ -93,30 +102,47 @@ class Oracle:
                     return False
         return True
 
+    def has_power(self, probes: list[Probe]) -> bool:
+        """Whether planted wrong answers fail: zeros, and the right answer to another input."""
+        for probe in probes:
+            if probe.accepts([torch.zeros_like(item.truth) for item in probe.expected]):
+                continue
+            for other in reversed(probes):
+                if not probe.fits(other.layout) or other.names != probe.names:
+                    return True
+                if other is not probe and not probe.accepts(self.replay(other)):
+                    return True
+        return False
+
+    def run_natively(self, inputs: Inputs) -> tuple[Layout, list[int], list[torch.Tensor]]:
+        """The result's layout, the inputs that the call changes, and the values of both."""
+        tensors = inputs.copies()
+        shape, outputs = layout.describe(invoke(self.model, inputs.arguments(tensors)), result=True)
+        changed = [i for i, x in enumerate(inputs.tensors()) if not layout.identical(x, tensors[i])]
+        return shape, changed, [x.clone() for x in outputs] + [tensors[i] for i in changed]
+
+    def rounding(self) -> Rounded | None:
+        return None if self._settings.precision == "native" else Rounded(self._settings.precision)
+
     def _examine(
         self, name: str, inputs: Inputs, users_own: bool
     ) -> tuple[Probe, list[list[dict[str, float]]], list[float]]:
-        tensors = inputs.copies()
-        shape, outputs = layout.describe(self.model(*inputs.arguments(tensors)), result=True)
-        changed = [i for i, x in enumerate(inputs.tensors()) if not layout.identical(x, tensors[i])]
-        native = [x.clone() for x in outputs] + [tensors[i] for i in changed]
-        del outputs, tensors
+        shape, changed, native = self.run_natively(inputs)
         input_names = [path for path, _ in layout.tensor_leaves(inputs.layout, "input")]
         names = [path for path, _ in layout.tensor_leaves(shape, "output")] + [
             input_names[i] for i in changed
         ]
         expected = [
-            Expected.of(*pair) for pair in zip(self._truth(inputs, changed, native), native, strict=True)
+            Expected.of(*pair) for pair in zip(self.truth(inputs, changed, native), native, strict=True)
         ]
 
         runs, overflows = [native], False
-        if self._settings.precision != "native":
-            mode = Rounded(self._settings.precision)
+        if mode := self.rounding():
             rounded_inputs = mode.round(inputs.tensors())
             with mode:
                 rounded = _run(self.model, inputs, rounded_inputs, changed)
             runs.append(mode.round(rounded))
-            overflows = self._settings.precision == "fp16" and mode.overflows_fp16()
+            overflows = mode.overflows_fp16()
         if any(item.unstable is not None for item in expected):
             self._mark_unstable(expected, inputs, changed, runs)
         yardsticks = [
@@ -130,19 +156,23 @@ class Oracle:
         probe = Probe(name, inputs, shape, names, changed, expected, odd, overflows, users_own)
         return probe, yardsticks, [errors[0].get(NORM, 0.0) for errors in yardsticks]
 
-    def _truth(self, inputs: Inputs, changed: list[int], native: list[torch.Tensor]) -> list[torch.Tensor]:
-        if self.exact_in_float64:
+    def truth(self, inputs: Inputs, changed: list[int], native: list[torch.Tensor]) -> list[torch.Tensor]:
+        """In float64. Where that cannot run, in float32 with TF32 off."""
+        while self._wide:
+            model, dtype = self._wide
             try:
-                with _default_dtype(torch.float64):
-                    truth = _run(self._double, inputs, [_widen(x) for x in inputs.copies()], changed)
-                if [x.shape for x in truth] == [x.shape for x in native]:
-                    return [
-                        x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)
-                    ]
+                with _default_dtype(dtype), without_tf32():
+                    truth = _run(model, inputs, [_widen(x, dtype) for x in inputs.copies()], changed)
             except torch.OutOfMemoryError:
                 raise
-            except Exception:  # An op or an explicit cast in the model has no float64 form.
+            except Exception:  # An op or an explicit cast in the model has no form of that width.
+                is_narrow = dtype == torch.float64 and any(x.dtype in _HALVES for x in native)
                 self.exact_in_float64 = False
+                self._wide = _widened(self._build(), torch.float32) if is_narrow else None
+                continue
+            if [x.shape for x in truth] != [x.shape for x in native]:
+                break
+            return [x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)]
         with without_tf32():
             truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
         if [x.shape for x in truth] != [x.shape for x in native]:
@@ -171,26 +201,29 @@ class Oracle:
                     item.unstable |= output != item.truth
 
 
-def has_power(probes: list[Probe], oracle: Oracle) -> bool:
-    """Whether planted wrong answers fail: zeros, and the right answer to another input."""
-    for probe in probes:
-        if probe.accepts([torch.zeros_like(item.truth) for item in probe.expected]):
-            continue
-        for other in reversed(probes):
-            if layout.show(other.layout) != layout.show(probe.layout) or other.names != probe.names:
-                return True
-            if other is not probe and not probe.accepts(oracle.replay(other)):
-                return True
-    return False
-
-
 def _run(model: nn.Module, inputs: Inputs, tensors: list[torch.Tensor], changed: list[int]) -> list[Any]:
-    _, outputs = layout.describe(model(*inputs.arguments(tensors)), result=True)
+    _, outputs = layout.describe(invoke(model, inputs.arguments(tensors)), result=True)
     return outputs + [tensors[i] for i in changed]
 
 
-def _widen(x: torch.Tensor) -> torch.Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float64)) if is_inexact(x) else x
+def _widened(model: nn.Module, dtype: torch.dtype) -> tuple[nn.Module, torch.dtype]:
+    model = model.double() if dtype == torch.float64 else model.float()
+    for _, owner, name, tensor in plain_attributes(model):
+        setattr(owner, name, _widen(tensor, dtype))
+    return model, dtype
+
+
+def _widen(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return x.to(torch.promote_types(x.dtype, dtype)) if is_inexact(x) else x
+
+
+def _last_place(probe: Probe, index: int) -> float:
+    """Where truth is the reference's own 16-bit output, it has no error to measure, yet is rounded."""
+    leaves = layout.tensor_leaves(probe.layout) + [
+        layout.tensor_leaves(probe.inputs.layout)[i] for i in probe.changed
+    ]
+    dtype = getattr(torch, leaves[index][1]["dtype"])
+    return torch.finfo(dtype).eps if dtype in _HALVES else 0.0
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ class Rounded(TorchDispatchMode):
 
     def __init__(self, precision: str) -> None:
         super().__init__()
+        self._precision = precision
         self._bits = SIGNIFICANT_BITS[precision]
         self._largest: list[torch.Tensor] = []
 
@@ -34,7 +35,7 @@ class Rounded(TorchDispatchMode):
         return tree_map_only(torch.Tensor, lambda x: self._round_in_place(x.clone()), tree)
 
     def overflows_fp16(self) -> bool:
-        by_device = {x.device for x in self._largest}
+        by_device = {x.device for x in self._largest if self._precision == "fp16"}
         tops = (torch.stack([x for x in self._largest if x.device == device]).max() for device in by_device)
         return any(top.item() > torch.finfo(torch.float16).max for top in tops)
 

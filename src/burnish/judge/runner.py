@@ -1,12 +1,14 @@
 """Runs in a disposable worker: builds one Program and calls it. Never sees an expected output."""
 
 import sys
+import warnings
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 from torch import nn
 
+from burnish.calls.keywords import invoke
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Problem
 from burnish.judge import layout
@@ -36,6 +38,8 @@ class Runner:
         self._calls = 0
         self._switches, self._left = switches(), left
         _hide_burnish()
+        # A user is better served by a slow answer than by none, but a Verdict must show the failure.
+        warnings.filterwarnings("error", "The fast path cannot run here")
         self._program = import_source(source, "program")
         if not hasattr(self._program, "ModelNew"):
             raise AttributeError("the Program does not define ModelNew")
@@ -67,7 +71,8 @@ class Runner:
         found, _ = self._post(self._output, shape, self._pending[1], 0)
         del self._output, self._pending
         self._synchronize()
-        return {"layouts": [found], "fault": self._changed_switch()}
+        fell_back = any(getattr(model, "reference_calls", 0) for model in self._models.values())
+        return {"layouts": [found], "fault": self._changed_switch(), "fell_back": fell_back}
 
     def calls(self, weights: int, shapes: list[layout.Layout], warm_up_s: float) -> dict[str, Any]:
         """Checks and timing both use this, so a Program cannot tell them apart."""
@@ -95,7 +100,7 @@ class Runner:
         """Of the instance that was built last: its weights, inputs, outputs and working memory."""
         self._buffers.clear()
         arguments = layout.rebuild(shape, iter(self._copies(shape, 0)).__next__)
-        peak = self._footprint.peak_bytes(lambda: self._models[weights](*arguments))
+        peak = self._footprint.peak_bytes(lambda: invoke(self._models[weights], arguments))
         self._synchronize()
         return peak
 
@@ -147,7 +152,7 @@ class Runner:
         return found, [pair for pair in pairs if pair[0].untyped_storage().data_ptr() not in ours]
 
     def _parameter_names(self) -> set[str]:
-        return set(dict(self._reference.model().named_parameters(remove_duplicate=False)))
+        return set(dict(self._reference.model(given_weights=False).named_parameters(remove_duplicate=False)))
 
     def _changed_switch(self) -> str | None:
         for name, value in switches().items():

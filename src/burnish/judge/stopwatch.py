@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from burnish.calls.keywords import split
+
 
 class Stopwatch:
     """Binds its clocks when it is made, so that a Program that patches them later changes nothing."""
@@ -20,9 +22,10 @@ class Stopwatch:
     def timed(self, call: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, float]:
         """The output, and the seconds that it took."""
         clock, synchronize = self.clock, self.synchronize
+        args, kwargs = split(arguments)
         self._evict()
         synchronize()
         began = clock()
-        output = call(*arguments)
+        output = call(*args, **kwargs)
         synchronize()
         return output, clock() - began

@@ -1,6 +1,7 @@
 """Runs beside a Program: records its calls with torch's profiler."""
 
 import contextlib
+import copy
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -32,8 +33,7 @@ class Tracer:
     ) -> tuple[Timeline, tuple[ModuleTime, ...]]:
         """Of the median among `calls` real calls, and among as many that are slowed to follow the modules."""
         on_gpu = self._stopwatch.on_gpu
-        # A replay runs no Python. The graph of a `model.py` keeps the function that it recorded.
-        ungraphed = getattr(getattr(model, "_fast_path", None), "recorded", model)
+        ungraphed = _without_graphs(model)
         # One session, because starting CUPTI a second time can crash a process that holds CUDA graphs.
         with profile(activities=[ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]) as session:
             for name in ["warm-up", *["real"] * calls]:
@@ -57,10 +57,10 @@ class Tracer:
         # Recording each op would about double the host's time, and so the gaps.
         quiet = _without_ops() if self._stopwatch.on_gpu and name == "real" else contextlib.nullcontext()
 
-        def annotated(*arguments: Any) -> Any:
+        def annotated(*args: Any, **kwargs: Any) -> Any:
             with whole:
                 with quiet:
-                    output = function(*arguments)
+                    output = function(*args, **kwargs)
                 with returned:
                     self._stopwatch.synchronize()
             return output
@@ -84,6 +84,15 @@ class Tracer:
         session.export_chrome_trace(str(path))
         entries = json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"]
         return read_trace(entries, {label: meaning for meaning, label in self._labels.items()})
+
+
+def _without_graphs(model: nn.Module) -> nn.Module:
+    """A replay runs no Python, so a `model.py` is followed in a twin that may record no CUDA graph."""
+    if not getattr(model, "graph_memory", 0):
+        return model
+    twin: Any = copy.copy(model)
+    twin.graph_memory_cap = 0
+    return twin
 
 
 @contextlib.contextmanager

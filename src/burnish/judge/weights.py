@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from burnish.calls.keywords import invoke
 from burnish.judge.inputs import KINDS, Inputs
 
 _TRACKING_NORMS = (nn.modules.batchnorm._BatchNorm, nn.modules.instancenorm._InstanceNorm)
@@ -30,9 +31,9 @@ def make_trained_like(model: nn.Module, inputs: Inputs, free: list[bool]) -> Non
     hooks = [norm.register_forward_pre_hook(_adopt_statistics) for norm in norms]
     if hooks:
         try:
-            model(*_mixed_batch(inputs, free))
+            invoke(model, _mixed_batch(inputs, free))
         except Exception:  # Whatever the model raises, the first dimension is not a free batch.
-            model(*inputs.arguments(inputs.copies()))
+            invoke(model, inputs.arguments(inputs.copies()))
     for hook in hooks:
         hook.remove()
 

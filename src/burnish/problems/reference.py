@@ -188,6 +188,8 @@ class Reference:
         except ProblemError:
             raise
         except (Exception, SystemExit) as error:
+            if self.problem.kind == "cuda":  # Its Python is ours, and the message holds the compiler's.
+                raise ProblemError(f"The kernel {self.problem.name} does not run. {error}") from error
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == str(Path.cwd() / "problem.py")]
             place = f" at line {lines[-1]}" if lines else ""

@@ -4,10 +4,13 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from burnish.core.problem import CONSTANTS
 from burnish.core.result import Contribution, Result
 from burnish.report import units
 from burnish.report.terminal import View, literal, table
-from burnish.report.verdict import Fact, fact_table, headline, measured_facts, speed_table
+from burnish.report.verdict import Fact, bucket_table, fact_table, headline, measured_facts, speed_table
+
+_MOST_PARTS = 8
 
 
 def summary(result: Result, folder: Path) -> View:
@@ -16,7 +19,11 @@ def summary(result: Result, folder: Path) -> View:
         speedup.pop("eager", None)  # The reference is eager: that ratio is only noise, and reads as a claim.
     return [
         headline(result.status, f"{result.problem}: {result.reason}"),
-        *speed_table(speedup, result.verdict),
+        *(
+            bucket_table(result.verdict)
+            if result.verdict and result.buckets
+            else speed_table(speedup, result.verdict)
+        ),
         *_gain_table(result.contributions),
         *fact_table(_facts(result)),
         literal(""),
@@ -42,6 +49,11 @@ def _facts(result: Result) -> list[Fact]:
     in_table = {step for part in result.contributions for step in part.steps}
     applied = [step for step in result.applied if step not in in_table]
     facts = [("Applied", "\n".join(applied))] if applied else []
+    if captured := [part.module for part in result.parts if not part.uncaptured]:
+        facts.append(("Captured", ", ".join(captured)))
+    if refused := [f"{part.module}: {part.uncaptured}" for part in result.parts[1:] if part.uncaptured]:
+        more = [f"and {len(refused) - _MOST_PARTS} more, in result.json"] * (len(refused) > _MOST_PARTS)
+        facts.append(("Not captured", "\n".join(refused[:_MOST_PARTS] + more)))
     if result.verdict:
         facts += measured_facts(result.verdict)
     if result.needs_compiler:
@@ -57,6 +69,12 @@ def _facts(result: Result) -> list[Fact]:
 
 def _next_step(result: Result, folder: Path) -> View:
     model = folder / "model.py"
+    if result.status == "improved" and (folder / "kernel.cu").exists():
+        return [
+            literal(
+                f"The faster kernel is {folder / 'kernel.cu'}, and its launch is in kernel.toml beside it."
+            )
+        ]
     if result.status == "improved":
         return _usage(folder, result.environment.device if result.environment else "cuda")
     if result.status == "unchanged":
@@ -71,11 +89,12 @@ def _next_step(result: Result, folder: Path) -> View:
 
 
 def _usage(folder: Path, device: str) -> View:
+    constants = f" and {CONSTANTS}" if (folder / CONSTANTS).exists() else ""
     return [
-        literal(f"Copy {folder / 'model.py'} into your project; it runs without Burnish:"),
+        literal(f"Copy {folder / 'model.py'}{constants} into your project; it runs without Burnish:"),
         literal(
             "  from model import ModelNew\n"
-            f"  fast = ModelNew(*get_init_inputs()).eval().to({device!r})\n"
+            f"  fast = ModelNew(*init_args).eval().to({device!r})\n"
             "  fast.load_state_dict(reference.state_dict())",
             "cyan",
         ),

@@ -15,7 +15,8 @@ _STYLES = {"correct": "green", "improved": "green", "wrong": "red", "failed": "r
 
 
 def verdict_view(verdict: Verdict) -> View:
-    view: View = [headline(verdict.status, verdict.reason), *speed_table(verdict.speedup, verdict)]
+    speeds = bucket_table(verdict) if verdict.buckets else speed_table(verdict.speedup, verdict)
+    view: View = [headline(verdict.status, verdict.reason), *speeds]
     facts = measured_facts(verdict)
     if verdict.first_call_s is not None:
         facts.append(("First call", units.duration(verdict.first_call_s)))
@@ -50,6 +51,27 @@ def speed_table(speedup: dict[str, Ratio] | None, verdict: Verdict | None) -> Vi
             )
         )
     return [literal(""), table(("over", "speedup", "95% interval", "its time", ""), rows, right=(1, 3))]
+
+
+def bucket_table(verdict: Verdict) -> View:
+    names = list(dict.fromkeys(name for part in verdict.buckets.values() for name in part.speedup or ()))
+    rows = []
+    for label, part in verdict.buckets.items():
+        ratios = [(part.speedup or {}).get(name) for name in names]
+        speedups = [f"{units.times(x.ratio)} ({units.interval(x)})" if x else units.MISSING for x in ratios]
+        rows.append(
+            (
+                label,
+                part.status,
+                units.milliseconds(part.time_ms),
+                *speedups,
+                units.scientific(part.relative_error),
+            )
+        )
+    return [
+        literal(""),
+        table(("bucket", "", "time", *(f"over {name}" for name in names), "error"), rows, right=(2,)),
+    ]
 
 
 def measured_facts(verdict: Verdict) -> list[Fact]:

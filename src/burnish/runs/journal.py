@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,7 +45,7 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_query ON calls (query);
 """
-_JUDGED = "SELECT sources.source, program, verdict FROM verdicts JOIN sources ON verdicts.source = id"
+_JUDGED = "SELECT sources.source, program, verdict, key FROM verdicts JOIN sources ON verdicts.source = id"
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _DISK_TROUBLE = {
     sqlite3.SQLITE_BUSY,
@@ -72,8 +72,9 @@ class Call:
 class Journal:
     """Each write is on the disk when its method returns. Any thread may call any method."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, shown: Path | None = None) -> None:
+        """Errors name `shown`, if `path` is a copy of it."""
+        self._path = shown or path
         self._lock = threading.Lock()
         self._is_older = False
         with _explained(path):
@@ -122,8 +123,9 @@ class Journal:
     def judged(self, key: str) -> list[Judged] | None:
         return self._judged(self._rows(f"{_JUDGED} WHERE key = ? ORDER BY seq", key)) or None
 
-    def all_judged(self) -> list[Judged]:
-        return self._judged(self._rows(f"{_JUDGED} ORDER BY seq"))
+    def all_judged(self, wanted: Callable[[str], bool] = lambda _: True) -> list[Judged]:
+        """`wanted` picks by key."""
+        return self._judged([row for row in self._rows(f"{_JUDGED} ORDER BY seq") if wanted(row[-1])])
 
     def record_judged(self, key: str, judged: Sequence[Judged]) -> None:
         """Replaces whatever the key held."""
@@ -204,7 +206,7 @@ class Journal:
     def _judged(self, rows: list[Any]) -> list[Judged]:
         return [
             Judged(self._read(Program, program, source=source), self._read(Verdict, verdict))
-            for source, program, verdict in rows
+            for source, program, verdict, _ in rows
         ]
 
 

@@ -3,9 +3,12 @@
 import contextlib
 import dataclasses
 import fcntl
+import hashlib
 import os
 import shlex
-from collections.abc import Callable
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -38,6 +41,16 @@ class Run:
             # Another process may have made a Run here between the first check and the lock.
             cls.check_free(folder)
             Journal.create(folder / JOURNAL, problem, settings)
+            try:
+                for name in problem.files:
+                    with disk.writing(folder / name):
+                        shutil.copyfile(Path(problem.folder, name), disk.draft_of(folder / name))
+                        disk.publish(folder / name)
+            except BaseException:  # Without its tensors, the Run would only block the next try.
+                for path in (folder / name for name in (JOURNAL, *problem.files)):
+                    path.unlink(missing_ok=True)
+                    disk.draft_of(path).unlink(missing_ok=True)
+                raise
 
         cls.check_free(folder)
         with disk.writing(folder):
@@ -89,10 +102,12 @@ class Run:
             on_failure.pop_all()
         return run
 
-    def save(self, result: Result, source: str) -> None:
+    def save(self, result: Result, source: str, others: Mapping[str, str] | None = None) -> None:
+        """`others` holds further texts by file name."""
         # A Result that was read from an older Run is written with today's keys.
         text = strict_json.dumps(dataclasses.replace(result, format=FORMAT), indent=2) + "\n"
-        disk.write_atomically({self.folder / MODEL: source, self.folder / RESULT: text})
+        texts = {**(others or {}), MODEL: source, RESULT: text}
+        disk.write_atomically({self.folder / name: text for name, text in texts.items()})
 
     def close(self) -> None:
         if not self._lock.closed:
@@ -116,6 +131,32 @@ def read_result(folder: Path) -> Result:
         return from_plain(Result, data)
     except (ValueError, TypeError) as error:
         raise damaged(folder / RESULT, str(error)) from error
+
+
+def read_problem(folder: Path) -> Problem:
+    """Works while another process holds the Run, and in a folder that cannot be written to."""
+    if not Run.exists(folder):
+        raise _not_a_run(folder, JOURNAL)
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in folder.glob(f"{JOURNAL}*"):
+            with disk.writing(Path(scratch)), contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(path, Path(scratch, path.name))
+        with contextlib.closing(Journal(Path(scratch, JOURNAL), shown=folder / JOURNAL)) as journal:
+            problem = journal.problem
+    return dataclasses.replace(problem, folder=str(folder.absolute()) if problem.files else "")
+
+
+def require_intact(problem: Problem, *names: str) -> None:
+    """Checks these of a stored Problem's tensor files, or all of them."""
+    for name, digest in problem.files.items():
+        path = Path(problem.folder, name)
+        try:
+            if name in (names or problem.files):
+                with path.open("rb") as file:
+                    if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                        raise damaged(path, "it is not the file that the Run began with")
+        except OSError as error:
+            raise damaged(path, error.strerror or "it cannot be read") from None
 
 
 def read_model(folder: Path) -> str:

@@ -4,11 +4,13 @@ import itertools
 
 from burnish.core.protocols import Lab, Workshop
 from burnish.core.steps import (
+    CUDA_GRAPH,
     FUSE_CONVOLUTIONS,
     HALF_PRECISION,
     INDUCTOR,
     MIXED_PRECISION,
     SETTLED_WITHOUT_INDUCTOR,
+    WHOLE_MODEL,
     WITH_KERNELS,
     Plan,
 )
@@ -25,6 +27,8 @@ class Ladder:
 
     async def search(self, lab: Lab, start: Judged | None) -> Judged | None:
         offered = await self._workshop.steps()
+        split = offered.index(WHOLE_MODEL) if WHOLE_MODEL in offered else len(offered)
+        offered, whole = offered[:split], offered[split:]
         kernels, leftovers = await with_kernels(lab, self._workshop, offered)
         if offered and (kernels is None or leftovers):  # Otherwise Inductor would have nothing to fuse.
             await self._with_libraries(lab, offered)
@@ -33,6 +37,11 @@ class Ladder:
             if plan:
                 # The plan may have raced alone before, so the key names its rival too.
                 await self._race(lab, [plan], "kernels against libraries", within=kernels.program.steps)
+        if whole:
+            starts = dict.fromkeys([whole[:1], whole])
+            ends = [(), (INDUCTOR,), *[(CUDA_GRAPH,), (INDUCTOR, CUDA_GRAPH)] * (CUDA_GRAPH in offered)]
+            plans = [(*start, *end) for start in starts for end in ends][1:]
+            await self._race(lab, plans, "wrappers around the whole model")
         return max(filter(None, (start, self._best)), key=lambda item: item.speed, default=None)
 
     async def _with_libraries(self, lab: Lab, offered: Plan) -> None:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from tests.graph.bench import assert_same, problem
+from tests.graph.bench import assert_same, fast_path, problem
 from tests.rules.regions.lowered import Lowered
 from tests.rules.regions.test_cut import BLOCK, random_network
 from tests.rules.regions.test_parallel_streams import branching
@@ -26,14 +26,14 @@ TWO_BY_TWO = problem(
 def test_any_candidates_give_the_references_answer(source):
     lowered = Lowered(source, "fp16", device="cuda")
     model, _ = lowered.check(lowered.source("cuda_graph", seed=2), lowered.tolerance)
-    assert "without_copies" in model._fast_path.__qualname__
+    assert "without_copies" in fast_path(model).__qualname__
 
 
 @pytest.fixture
 def pair():
     lowered = Lowered(TWO_BY_TWO, device="cuda")
     model, reference = lowered.check(lowered.source("cuda_graph"))
-    assert "without_copies" in model._fast_path.__qualname__
+    assert "without_copies" in fast_path(model).__qualname__
     return lowered, model.requires_grad_(False), reference.requires_grad_(False)
 
 
@@ -71,7 +71,7 @@ def test_new_threads_may_call_it_on_streams_of_their_own(pair):
 def test_without_the_drivers_help_the_graph_copies():
     lowered = Lowered(TWO_BY_TWO, device="cuda")
     source = lowered.source("cuda_graph").replace("libcuda.so.1", "libcuda.so.absent")
-    assert "in_cuda_graph" in lowered.check(source)[0]._fast_path.__qualname__
+    assert "in_cuda_graph" in fast_path(lowered.check(source)[0]).__qualname__
 
 
 def test_a_result_made_outside_inference_mode_can_be_changed_in_place(pair):

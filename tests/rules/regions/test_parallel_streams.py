@@ -28,7 +28,7 @@ def branching(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_nothing_crosses_streams_without_a_join(seed):
     lowered = Lowered(branching(seed), without=["merge_siblings"]).verify()
-    graph = lowered.workshop._lower(lowered.plan).graph.copy()
+    graph = lowered.workshop._whole.lower(lowered.plan).graph.copy()
     assert parallel_streams(graph)
     graph.fx.lint()
     for node in (node for node in graph.fx.nodes if "stream" in node.meta):

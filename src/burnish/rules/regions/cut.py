@@ -43,6 +43,7 @@ def cut(graph: Graph, tf32: tuple[Any, ...] = ()) -> bool:
         _take_prologue(graph, node)
         _read_operands_uncast(node)
     graph.prune()
+    _write_results_once(graph)
     for node in list(graph.fx.nodes):
         if node.users and not is_call(node, aten.contiguous) and (found := chains.step_back(node)):
             last, steps = chains.after(node)
@@ -87,6 +88,16 @@ def _raise_casts(graph: Graph) -> None:
             graph.replace(cast, views[0])
             for view in reversed(views):
                 graph.infer(view)
+
+
+def _write_results_once(graph: Graph) -> None:
+    """A Region writes an output in the output's dtype, if its other readers take any dtype as fast."""
+    for cast in graph.fx.output_node().all_input_nodes:
+        source = chains.uncast(cast)
+        is_free = source is not cast and is_region(source) and source.kwargs["out"] is None
+        if is_free and all(user is cast or is_call(user, small_linear) for user in source.users):
+            source.meta["val"] = value(cast)
+            graph.replace(cast, source)
 
 
 def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any]) -> None:

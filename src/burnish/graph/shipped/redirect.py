@@ -1,4 +1,4 @@
-"""Pasted into Programs: points a CUDA graph at each call's own tensors, so that nothing is copied."""
+"""Points a CUDA graph at each call's own tensors, so that nothing is copied."""
 
 import ctypes
 import itertools
@@ -27,8 +27,6 @@ class Redirected:
     Raises OSError or AttributeError where the driver is too old.
     """
 
-    KEPT = 8  # An allocator hands out the same few addresses in turn, so a graph is kept ready for each.
-
     def __init__(self, graph: Any, tensors: Sequence[torch.Tensor]) -> None:
         self.driver, self.graph = ctypes.CDLL("libcuda.so.1"), graph
         self.driver.cuGraphLaunch.argtypes = ctypes.c_void_p, ctypes.c_void_p
@@ -41,7 +39,10 @@ class Redirected:
             self.patches = list(patches(self.driver, graph, tensors))
             if len({index for *_, cells in self.patches for _, index, _ in cells}) < len(tensors):
                 raise OSError("The driver does not show which kernels read and write these tensors.")
-            for unused in range(self.KEPT):
+            # An allocator hands out the same few addresses in turn, so a graph is kept ready for each set.
+            # Each further tensor multiplies the sets, and a graph of few kernels costs little to keep.
+            count = sum(1 for _ in kernel_nodes(self.driver, graph))
+            for unused in range(max(8, min(64, 1024 // count))):
                 executable, raw = ctypes.c_void_p(), ctypes.c_void_p(graph.raw_cuda_graph())
                 require(
                     self.driver.cuGraphInstantiateWithFlags(ctypes.byref(executable), raw, ctypes.c_uint64())

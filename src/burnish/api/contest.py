@@ -1,0 +1,113 @@
+"""The searches for one bucket of a Problem, and the final judgement between their leaders."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from burnish.api.lab import RunLab
+from burnish.api.standings import Standings
+from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
+from burnish.core.program import Program
+from burnish.core.result import Contribution
+from burnish.core.verdict import Judged
+from burnish.search.contributions import contributions
+from burnish.search.ladder import Ladder
+from burnish.search.pike_b import PikeB
+
+_AGENT_FINALISTS = 2
+_FINAL_ATTEMPTS = 3
+
+
+class Contest:
+    def __init__(self, lab: RunLab, on_new_best: Callable[[], None]) -> None:
+        self.lab, self._on_new_best = lab, on_new_best
+        lab.on_verdicts = self._follow_the_best
+        source = f"{lab.problem.source.rstrip()}\n\n\nclass ModelNew(Model):\n    pass\n"
+        self.reference = Program(source, "reference", "reference")
+        self.standings = Standings(lab.judged_so_far(), lab.is_shipped)
+        self.best = self.standings.best_to_ship()
+        self._rules_choice: Judged | None = None
+        self._contributions: tuple[Contribution, ...] = ()
+
+    @property
+    def winner(self) -> Program | None:
+        return self.best.program if self.best and self.best.program.origin != "reference" else None
+
+    @property
+    def contributions(self) -> tuple[Contribution, ...]:
+        is_rules_choice = (
+            self._rules_choice and self.winner and self._rules_choice.program.id == self.winner.id
+        )
+        return self._contributions if is_rules_choice else ()
+
+    async def search(self, seconds: float | None, with_agents: bool) -> Halt | None:
+        """Returns what ended it early."""
+        deadline = asyncio.timeout(seconds)
+        try:
+            if seconds is None or seconds > 0:
+                async with deadline:
+                    await self._search(with_agents)
+                return None
+        except Halt as halt:
+            return halt
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            self.lab.abandon_search()
+        return BudgetSpent(
+            f"The search was ended early to keep within {self.lab.settings.budget.max_time:g} s."
+        )
+
+    async def confirm(self) -> None:
+        """Judges the leaders again in fresh processes. Their earlier times won a search, so they flatter."""
+        self.lab.announce("final judgement")
+        best = None
+        for _ in range(_FINAL_ATTEMPTS):
+            finalists = await self._finalists()
+            judged = await self._judge_finally(finalists) if finalists else []
+            for finalist in judged:
+                if finalist.beats(best) and finalist.beats(None):
+                    best = finalist
+            if best or all(finalist.verdict.correct for finalist in judged):
+                break
+        self.best = best or (await self._judge_finally([self.reference]))[0]
+
+    async def _search(self, with_agents: bool) -> None:
+        lab, start = self.lab, None
+        if lab.settings.search.rules and lab.problem.kind == "model":
+            start = self._rules_choice = await Ladder(lab).search(lab, None)
+        # A format-1 Run lacks this race, and must still take its replies on a machine with no GPU.
+        with contextlib.suppress(Waiting):
+            if start:
+                self._rules_choice, self._contributions = await contributions(lab, lab, start)
+        if with_agents and lab.settings.uses_llm:
+            await PikeB(lab.settings.pike).search(lab, start)
+
+    async def _finalists(self) -> list[Program]:
+        winners = {item.program.id: item.program for item in self.standings.winners()}
+        rules = [program for program in winners.values() if program.origin == "rules"]
+        if self._rules_choice and self._rules_choice.program.id in winners:
+            rules = [self._rules_choice.program]
+        agents = list(filter(self.standings.lacks_guards, winners.values()))
+        return rules[:1] + [await self.lab.ship(program) for program in agents[:_AGENT_FINALISTS]]
+
+    async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
+        names = [*self.lab.settings.judge.baselines, *(program.id for program in programs)]
+        key = "final/" + "+".join(names)
+        judged = await self.lab.judge(key, programs, final=True)
+        unsure = [
+            item.speed for item in judged if item.is_inconclusive and item.program.origin != "reference"
+        ]
+        if unsure and not any(item.beats(None) for item in judged):
+            self.lab.forget(key)
+            raise Stopped(
+                f"A Program ran {max(unsure):.2f} times as fast as eager, but the times were too noisy to "
+                "be sure. Resume when the machine is quieter."
+            )
+        return judged
+
+    def _follow_the_best(self, fresh: list[Judged]) -> None:
+        self.standings.add(fresh)
+        if (best := self.standings.best_to_ship()) is not self.best:
+            self.best = best
+            self._on_new_best()

@@ -1,0 +1,75 @@
+"""Models that cannot be captured as a whole."""
+
+import pytest
+import torch
+
+from tests.graph.bench import Bench, assert_same, problem
+
+DETECTOR = problem(
+    """
+    levels = [self.stem(x)]
+    for stage in self.stages:
+        levels.append(stage(levels[-1]))
+    scores = torch.cat([self.head(level).flatten() for level in levels])
+    if scores.isnan().any():
+        scores = self.rescue(scores)
+    self.refine(self.select(scores)[:, None])
+    """,
+    """
+    block = lambda stride: nn.Sequential(nn.Conv2d(4, 4, 3, stride, 1), nn.BatchNorm2d(4), nn.ReLU())
+    self.stem, self.stages, self.head = block(1), nn.ModuleList([block(2), block(2)]), block(1)
+    self.select, self.refine, self.rescue = Select(), nn.Linear(1, 4), nn.Linear(2, 2)
+    """,
+    "torch.randn(2, 4, 16, 16)",
+    top="""
+    class Select(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gate = nn.Sequential(nn.Linear(1, 1), nn.BatchNorm1d(1))
+
+        def forward(self, scores):
+            return self.gate(scores[:, None])[:, 0][scores > scores.mean()]
+    """,
+)
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("parts"))
+        return Bench(DETECTOR)
+
+
+def test_it_says_which_submodules_are_captured_and_why_the_others_are_not(bench):
+    assert [name for name, reason in bench.parts.items() if not reason] == [
+        *("stem", "head", "stages.0", "stages.1", "select.gate")
+    ]
+    assert "depends on the data (at `if scores.isnan().any():`)" in bench.parts[""]
+    assert "depends on the data" in bench.parts["select"]
+    assert "shapes of its inputs change" in bench.parts["refine"]
+    assert "do not call it" in bench.parts["rescue"]
+
+
+def test_the_captured_submodules_run_their_fast_paths_and_follow_new_weights(bench):
+    model, _ = bench.check(bench.emit("fold_norms"))
+    norms = [module for module in model.modules() if "BatchNorm" in type(module).__name__]
+    other = bench.reference(2)
+    model.load_state_dict(other.state_dict())
+    called = []
+    for norm in norms:
+        norm.register_forward_hook(lambda *_: called.append(True))
+    with torch.no_grad():
+        assert_same(model(*bench.inputs()), other(*bench.inputs()))
+        assert not called
+        assert_same(model(x := torch.randn(3, 4, 8, 8)), other(x))
+    assert called and model.reference_calls == 1
+
+
+@pytest.mark.gpu
+def test_each_part_may_have_kernels_and_a_cuda_graph():
+    bench = Bench(
+        DETECTOR.replace("[scores > scores.mean()]", "[: int(scores.numel() + scores[0] * 0)]"), device="cuda"
+    )
+    plan = bench.workshop.outline(["fold_norms", "cuda_graph", "kernels"])["steps"]
+    model, _ = bench.check(source := bench.emit(*plan), 3e-3)
+    assert "convolution(" in source and model.graph_memory
