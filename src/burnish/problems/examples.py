@@ -90,7 +90,7 @@ def resized(x: torch.Tensor, dim: int, size: int) -> torch.Tensor:
     values = x.detach().index_select(dim, torch.arange(size, device=x.device) % x.shape[dim])
     if x.is_contiguous():
         return values.contiguous()
-    outermost_first = sorted(range(x.dim()), key=lambda d: -x.stride(d))
+    outermost_first = sorted(range(x.dim()), key=x.stride().__getitem__, reverse=True)
     return torch.empty_permuted(values.shape, outermost_first, dtype=x.dtype, device=x.device).copy_(values)
 
 

@@ -129,9 +129,9 @@ def methods(kind: type) -> list[FunctionType]:
 def undecorated(value: Any) -> FunctionType | None:
     """The function inside whatever its decorators made: a wrapper, a property, a Triton kernel, an op."""
     while not isinstance(value, type):
-        names = ("__wrapped__", "__func__", "fget", "_init_fn", "fn", "func")
-        if type(value).__module__.partition(".")[0] not in ("triton", "functools"):
-            names = names[:4]
+        names = ["__wrapped__", "__func__", "fget", "_init_fn"]
+        if type(value).__module__.partition(".")[0] in ("triton", "functools"):
+            names += ["fn", "func"]
         inner = (getattr(value, x) for x in names if inspect.getattr_static(value, x, None) is not None)
         if (found := next(inner, None)) is None or found is value:
             break

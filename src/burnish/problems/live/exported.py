@@ -62,9 +62,21 @@ class _Flat(nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         args, kwargs = self.pack([tensors[index] for index in self.order])
-        packing = Packing(result := self.model.forward(*args, **kwargs))
+        _refuse_symbols(result := self.model.forward(*args, **kwargs), set())
+        packing = Packing(result)
         self.keep(packing.pack([_Output(index) for index in range(len(packing.paths))]))
         return packing.take(result)
+
+
+def _refuse_symbols(value: Any, seen: set[int]) -> None:
+    """`Packing` would take one for a plain object, and walk all of the tracer behind it."""
+    if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+        raise ValueError("it returns a number that depends on its inputs")
+    if id(value) not in seen:
+        seen.add(id(value))
+        for table in [dict(enumerate(value))] if isinstance(value, torch.Size) else contents(value) or ():
+            for part in table.values():
+                _refuse_symbols(part, seen)
 
 
 def export_all(model: nn.Module, calls: Sequence[Call], device: torch.device, dynamic: bool) -> list[Export]:
@@ -133,7 +145,7 @@ def _export(model: nn.Module, example: Any, form: str, tensors: list[Any], dynam
 
 def _condition(program: Any, count: int) -> str:
     """Everything about the sizes that tracing relied on."""
-    from sympy import Symbol
+    from sympy import Symbol  # type: ignore[import-untyped]
     from torch.utils._sympy.printers import PythonPrinter
 
     placeholders = program.graph.find_nodes(op="placeholder")
@@ -212,8 +224,6 @@ def _attribute(copier: Copier, path: str) -> str:
 def _result(value: Any, copier: Copier) -> str:
     if isinstance(value, _Output):
         return f"out[{value.index}]"
-    if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
-        raise Unwritable("it returns a number that depends on its inputs")
     if (found := contents(value)) is None:
         return copier.spell(value)
     if type(value) in (list, tuple):

@@ -66,7 +66,7 @@ def without_traces(attributes: dict[str, Any]) -> dict[str, Any]:
     """Leaves out what loading and earlier calls left behind. transformers adds its hooks again on demand."""
     if "transformers" not in sys.modules:
         return attributes
-    kept = {x: "" if x == "name_or_path" else value for x, value in attributes.items()}
+    kept: dict[str, Any] = {x: "" if x == "name_or_path" else value for x, value in attributes.items()}
     hooks = kept.pop("_forward_hooks", {}).items()
     if own := [(key, x) for key, x in hooks if not str(getattr(x, "__module__", "")).endswith("_capturing")]:
         kept["_forward_hooks"] = collections.OrderedDict(own)

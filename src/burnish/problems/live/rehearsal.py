@@ -112,7 +112,8 @@ class Understudy:
         model = reference.model()
         torch.set_num_threads(switches[0])
         if device != "cpu":
-            torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision = switches[1:]
+            backends: Any = torch.backends
+            backends.cuda.matmul.fp32_precision, backends.cudnn.conv.fp32_precision = switches[1:]
         with reference.blame("Its copy"), torch.no_grad():
             found = _outcomes(model, calls, reference.device, seed=0)
         save_tensors(

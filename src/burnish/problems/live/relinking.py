@@ -19,6 +19,7 @@ from burnish.problems.live.scopes import Function, Read, bound_names, outside_na
 from burnish.problems.live.values import Speller, is_literal
 
 _ABSENT = object()
+_ALIASES = {"nn": "torch.nn", "F": "torch.nn.functional", "tl": "triton.language", "np": "numpy"}
 _LOADED_WITH_TORCH = ("torch.nn", "torch.ops", "torch._C", "torch.library", "torch.backends", "torch.amp")
 
 
@@ -67,7 +68,10 @@ class Relinker:
                 continue
             if value is _ABSENT and hasattr(builtins, read.name):
                 continue
-            node, name, home = read.node, read.name, {} if read.name in closure else space
+            if value is _ABSENT and read.function is None:
+                value = _usual_import(read.name)
+            node: Any = read.node
+            name, home = read.name, {} if read.name in closure else space
             while isinstance(value, ModuleType) and not is_installed(value.__name__) and node in parents:
                 if not str(getattr(value, "__file__", None) or ".py").endswith(".py"):
                     break  # An extension has no source to take one function from.
@@ -190,6 +194,12 @@ class Relinker:
                 module = node.names[0].name if isinstance(node, ast.Import) else node.module
                 if getattr(node, "level", 0) or (module in sys.modules and not is_installed(module)):
                     raise Unwritable(f"`{ast.unparse(node)}` imports your own code inside a function")
+
+
+def _usual_import(name: str) -> Any:
+    """No closure keeps what only a local definition's decorators or bases read, so the name must tell."""
+    module = _ALIASES.get(name, name)
+    return sys.modules[module] if module in sys.modules and is_installed(module) else _ABSENT
 
 
 def _bound_in_class(excerpt: Excerpt) -> set[str]:

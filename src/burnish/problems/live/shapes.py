@@ -25,7 +25,7 @@ class _Axis:
     name: str
     sizes: list[int]
     places: list[tuple[int, int, Any]] = field(default_factory=list)
-    """Each is the position of a tensor in the call, a dimension, and the size there for a size of the axis."""
+    """A tensor's position in the call, its dimension, and the function from the axis's size to its own."""
 
 
 def expanded(model: nn.Module, calls: Sequence[Call], dynamic_shapes: Any) -> tuple[list[Call], list[str]]:
@@ -67,7 +67,7 @@ def _by_argument(model: nn.Module, call: Call, specs: Any) -> Iterator[tuple[tup
     parameters = inspect.signature(model.forward).parameters.values()
     named = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
     names = [*named[: len(args)], *(f"args[{i}]" for i in range(len(named), len(args)))]
-    given = {name: ((0, i), args[i]) for i, name in enumerate(names)}
+    given: dict[str, tuple[Any, Any]] = {name: ((0, i), args[i]) for i, name in enumerate(names)}
     given |= {name: ((1, name), item) for name, item in kwargs.items()}
     if isinstance(specs, list | tuple) and len(specs) <= len(given):
         specs = dict(zip(given, specs, strict=False))

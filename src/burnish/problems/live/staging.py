@@ -38,7 +38,7 @@ Perform = Callable[..., list[str]]
 class Staged:
     problem: Problem
     bindings: dict[str, Any]
-    """The user's own object for each top-level definition or assignment that copies it or stands in for it."""
+    """The user's own objects, by the top-level definition or assignment that copies or stands in for each."""
     notes: tuple[str, ...]
 
 
@@ -80,8 +80,8 @@ def stage(
             continue
         covered = "the shapes that its graphs cover" if dynamic else "the shapes of the examples"
         note = (
-            f"The source of {staged.problem.name} could not be copied, because {cause}. model.py holds graphs "
-            f"from torch.export instead: on its own it takes only {covered}, and only in eval mode."
+            f"The source of {staged.problem.name} could not be copied, because {cause}. model.py holds "
+            f"graphs from torch.export instead: on its own it takes only {covered}, and only in eval mode."
         )
         return dataclasses.replace(staged, notes=(note, *staged.notes))
     raise ProblemError(

@@ -19,6 +19,10 @@ class Model({base}):
 
     def __init__(self):
 {body}'''
+_FORWARD = """
+
+    def forward(self, *args, **kwargs):
+        return self._given_forward(*args, **kwargs)"""
 _APPLY = """
 
     def _apply(self, fn, *args, **kwargs):
@@ -35,6 +39,8 @@ class TreeWriter:
         self._later: list[tuple[str, nn.Module, dict[str, Any]]] = []
         self._twin_paths: dict[int, str] = {}
         self._seen: set[int] = set()
+        # Left on the instance, it would hide the `forward` of a Program.
+        self._has_own_forward = "forward" in vars(model) and not self.book.standing_in
         for path, module in model.named_modules():
             self.book.paths[id(module)] = path
             for name, x in (*module._parameters.items(), *module._buffers.items()):
@@ -54,6 +60,8 @@ class TreeWriter:
             self._set("", {"_stored_constants": self.spell.reader})
             readers.append("self._stored_constants")
         text = _MODEL.format(base=base, body=textwrap.indent("\n".join(self.lines), " " * 8))
+        if self._has_own_forward:
+            text += _FORWARD
         if readers:
             text += _APPLY.format(body="\n".join(f"        {reader}.follow(fn)" for reader in readers))
         self.book.page.add("Model", text)
@@ -69,6 +77,8 @@ class TreeWriter:
         is_made = twin is not None and _has_same_parts(twin.model, module)
         twin = twin if is_made else self._construct(path, module)
         attributes = pretrained.without_traces(own_attributes(module))
+        if not path and self._has_own_forward:
+            attributes["_given_forward"] = attributes.pop("forward")
         if twin is not None:
             made = vars(twin.model) | {"name_or_path": ""}
             attributes = {k: x for k, x in attributes.items() if not pretrained.alike(made.get(k, made), x)}
@@ -84,7 +94,7 @@ class TreeWriter:
         if needs_announcing and pretrained.is_of(module, "PreTrainedModel"):
             self.lines.append(call(self.spell(pasted.announce), [f"type({self.spell(module)})"]))
         for name, child in module._modules.items():
-            made_child = twin and twin.model._modules[name]
+            made_child = twin.model._modules[name] if twin else None
             if twin is None or child is not None or made_child is not None:
                 inner = Twin(made_child, twin.dtype, twin.frozen) if twin and made_child is not None else None
                 self._module(_joined(path, name), child, inner)

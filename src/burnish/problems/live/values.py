@@ -166,7 +166,8 @@ class Speller:
         if kind in _LOCKS:
             return f"{self.page.imported('threading')}.{_LOCKS[kind]}()"
         if kind is torch.Generator:
-            return f"{self(kind)}({self(value.device)}).set_state({self._tensor(value.get_state(), hint, False)})"
+            saved = self._tensor(value.get_state(), hint, follows=False)
+            return f"{self(kind)}({self(value.device)}).set_state({saved})"
         if isinstance(value, nn.Module):
             state = {x: vars(value)[x] for x in _TABLES if vars(value)[x]} | own_attributes(value)
             spelled = {name: self(x, name) for name, x in {**state, "training": value.training}.items()}
@@ -206,8 +207,8 @@ class Speller:
             "marshal",
         ):
             raise Unwritable(f"{hint} holds a {type(value).__name__}, which cannot be imported")
-        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
-        parts = [self(argument, hint) for argument in arguments]
+        maker, arguments, state, items, pairs = [*recipe, None, None, None][:5]
+        parts = [self(argument, hint) for argument in arguments or ()]
         text = call(f"{parts[0]}.__new__" if maker is vars(copyreg)["__newobj__"] else self(maker), parts)
         rest = {"state": state, "items": list(items or ()), "pairs": list(pairs or ())}
         given = {key: self(x, hint) for key, x in rest.items() if x is not None and (key == "state" or x)}
