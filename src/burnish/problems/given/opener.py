@@ -19,6 +19,7 @@ from burnish.problems.given.syntax import parse_dims, parse_inputs
 from burnish.problems.hub import loading
 from burnish.problems.hub.naming import HubName
 from burnish.problems.hub.usual_inputs import usual_inputs
+from burnish.problems.live import write_problem
 from burnish.problems.reference import Reference
 from burnish.problems.stored import hashes, save_tensors
 
@@ -66,8 +67,6 @@ class Opener:
         self, name: Plain, checkpoint: str, given: Plain, like: Plain | None, folder: str
     ) -> Plain:
         """With `like`, the calls are that Problem's."""
-        from burnish.problems.live import write_problem
-
         wanted, out = from_plain(HubName, name), Path(folder)
         model = loading.submodule(loading.load(wanted, Path(checkpoint)), wanted)
         labels: list[str] | None

@@ -82,10 +82,6 @@ def _from_transformers(name: HubName, folder: Path, config: dict[str, Any]) -> n
             f"The checkpoint {name.name} lacks {len(missing)} weights of {head}, such as {missing[0]}, "
             f"so they would be random. Name a checkpoint that was trained with this head{advice}."
         )
-    # These would carry this machine's path into the shipped file.
-    for module in model.modules():
-        if isinstance(module, transformers.PreTrainedModel):
-            module.name_or_path = module.config.name_or_path = ""
     return model
 
 
