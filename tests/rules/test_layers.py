@@ -150,3 +150,27 @@ def test_every_convolution_reads_channels_last(seed):
         cases.append(chain(draw.tensor(2, 4, *draw.sizes(rank, 5, 7)), first, nn.ReLU(), second))
     for layer in Rewritten(cases, "channels_last").calls(*LAYERS):
         assert value(layer.args[0]).movedim(1, -1).is_contiguous()
+
+
+@pytest.mark.parametrize("seed", seeds)
+def test_a_layer_on_concatenated_inputs_reads_each_where_it_lies(seed):
+    draw, cases = Draw(seed), []
+    for rank in (0, 1, 2):
+        rows, widths = draw.sizes(rank, 1, 4), draw.sizes(draw.randint(2, 3), 1, 9)
+        parts = [draw.tensor(*rows, width) for width in widths]
+        layer = draw.layer(0, sum(widths), 5)
+        cases.append(Case(lambda m, *parts: m.fc(torch.cat(parts, -1)).tanh(), *parts, fc=layer))
+    assert Rewritten(cases, "split_joined_inputs").count("cat") == 0
+
+
+def test_other_concatenations_stay():
+    def case(forward, rows=4, width=8):
+        return Case(forward, torch.randn(rows, 4), torch.randn(rows, 4), fc=nn.Linear(width, 3))
+
+    assert_stays(
+        "split_joined_inputs",
+        case(lambda m, a, b: m.fc(torch.cat([a, b], 1)), rows=17),
+        case(lambda m, a, b: m.fc(torch.cat([a, b])), width=4),
+        case(lambda m, a, b: m.fc(torch.cat([a.relu(), b], 1))),
+        case(lambda m, a, b: (m.fc(both := torch.cat([a, b], 1)), both)),
+    )

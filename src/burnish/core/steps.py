@@ -21,7 +21,7 @@ SETTLED_WITHOUT_INDUCTOR = ("fold_constants", "pool_first", "fuse_attention")
 
 WITH_KERNELS = (KERNELS, TF32, PARALLEL_STREAMS)
 INSTEAD_OF_KERNELS = (CHANNELS_LAST, FUSE_CONVOLUTIONS, CUDNN_SEARCH, AUTOCAST, INDUCTOR, WHOLE_MODEL)
-ADDING_WORK = ("merge_groups", "compose_linears", "merge_siblings")
+ADDING_WORK = ("merge_groups", "compose_linears", "merge_siblings", "split_joined_inputs")
 """These trade one kind of work for another, so kernels are measured without them too."""
 
 GROUPS = {
@@ -37,6 +37,7 @@ GROUPS = {
         "fold_shuffles": "channel shuffles folded into weights",
         "compose_linears": "consecutive linear maps composed",
         "merge_siblings": "sibling layers merged",
+        "split_joined_inputs": "concatenated inputs read in place",
         "order_einsums": "einsums reordered",
         CHANNELS_LAST: "channels-last",
     },

@@ -22,6 +22,7 @@ from burnish.rules.mixed_precision import Sample, mixed_precision
 from burnish.rules.name_activations import name_activations
 from burnish.rules.order_einsums import order_einsums
 from burnish.rules.pool_first import pool_first
+from burnish.rules.split_joined_inputs import split_joined_inputs
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -45,6 +46,7 @@ def rewrites(precision: str, sample: Sample | None = None) -> dict[str, Callable
         "fold_shuffles": fold_shuffles,
         "compose_linears": compose_linears,
         "merge_siblings": merge_siblings,
+        "split_joined_inputs": split_joined_inputs,
         "order_einsums": order_einsums,
         **({HALF_PRECISION: partial(half_precision, dtype=dtype)} if dtype else {}),
         **({MIXED_PRECISION: mixed} if mixed else {}),

@@ -48,7 +48,9 @@ class Redirected:
                     self.driver.cuGraphInstantiateWithFlags(ctypes.byref(executable), raw, ctypes.c_uint64())
                 )
                 weakref.finalize(self, self.driver.cuGraphExecDestroy, executable).atexit = False
+                require(self.driver.cuGraphUpload(executable, None))  # Or its first launch would.
                 self.ready[unused] = executable
+            torch.cuda.synchronize()
 
     def launch(self, addresses: tuple[int, ...], stream: int) -> None:
         self.driver.cuCtxGetCurrent(self.into_current)
