@@ -41,7 +41,8 @@ def conduct(tmp_path, monkeypatch):
 
         monkeypatch.setattr(RunLab, "_open_judge", lambda _: types.SimpleNamespace(judge=judge))
         with Crew(Machine("cpu")) as crew:
-            return Campaign(run, crew, lambda _: None).conduct(), (tmp_path / "run/model.py").read_text()
+            result = Campaign(run, crew, lambda _: None).conduct()
+        return result, (tmp_path / "run/model.py").read_text().partition("\n\n")[2]
 
     monkeypatch.setattr(RunLab, "_call_workshop", workshop)
     monkeypatch.setitem(GROUPS, "rewrites", {"a": "one rewrite", "b": "another"})
