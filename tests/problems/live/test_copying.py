@@ -196,13 +196,14 @@ def test_custom_ops_are_defined_once_in_each_process(tmp_path):
 
     found = staged(Uses(), tmp_path, X)
     assert "register_fake" in found.problem.source
-    assert {"tripled", "tripled_registered"} <= found.bindings.keys()
+    assert found.bindings.keys() == {"Uses", "tripled", "tripled_registered", "function"}
 
 
 def test_triton_kernels(tmp_path):
     triton = pytest.importorskip("triton")
     import triton.language as tl
 
+    @triton.heuristics({})
     @triton.jit
     def twice(x):
         return x * 2
@@ -214,7 +215,7 @@ def test_triton_kernels(tmp_path):
         def launch(self):
             return twice, tl.float32
 
-    assert "@triton.jit\ndef twice(x):" in staged(Uses(), tmp_path, X).problem.source
+    assert "@triton.heuristics({})\n@triton.jit\ndef twice(x):" in staged(Uses(), tmp_path, X).problem.source
 
 
 def close(expected, actual):

@@ -3,7 +3,9 @@ import textwrap
 import pytest
 import torch
 
+from burnish.calls.keywords import joined
 from burnish.core.errors import ProblemError
+from burnish.graph.capture import capture
 from burnish.problems.live import stage
 from tests.problems.live.written import agree, rebuilt, staged
 
@@ -41,6 +43,7 @@ def test_graphs_stand_in_for_code_without_source(tmp_path):
     found = staged(model, tmp_path, X, gain=2, exported=True)
     alone, bound = rebuilt(found), rebuilt(found, bound=True)
     assert list(alone.state_dict()) == list(model.state_dict())
+    assert capture(alone, joined((X,), {"gain": 2})).outputs[0].shape == X.shape
     x = torch.randn(5, 4)
     torch.testing.assert_close(alone(x, gain=2)[0].value, model(x, gain=2)[0].value)
     for x, gain in ((torch.randn(6, 4), 2), (X, 3)):

@@ -11,14 +11,14 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch._library.custom_ops import OPDEFS, CustomOpDef
+from torch._library.custom_ops import CustomOpDef
 
-from burnish.problems.live import excerpts
-from burnish.problems.live.excerpts import Excerpt, undecorated
+from burnish.problems.live import excerpts, operators
+from burnish.problems.live.excerpts import Excerpt, cells, undecorated
 from burnish.problems.live.manuscript import Manuscript
 from burnish.problems.live.origins import import_path, is_installed
 from burnish.problems.live.page import Unwritable
-from burnish.problems.live.relinking import Relinker, cells
+from burnish.problems.live.relinking import Relinker
 from burnish.problems.live.scopes import bound_names
 from burnish.problems.live.values import Speller, Traced, call, is_literal
 
@@ -29,7 +29,7 @@ class Copier:
     def __init__(self, book: Manuscript) -> None:
         self.book, self.page = book, book.page
         self.spell = Speller(book, self.define)
-        self.linker = Relinker(self.spell, self.operator)
+        self.linker = Relinker(self.spell)
         self._names: dict[Any, str] = {}
         self._spaces: dict[str, dict[str, Any]] = {}
         """Globals by the name of their module, which `sys.modules` may not know."""
@@ -39,15 +39,17 @@ class Copier:
         if id(value) in self._names:
             return self._names[id(value)]
         if isinstance(value, _OPS):
-            self.operator(*str(value).split(".")[:2])
-            return f"{self.page.imported('torch')}.ops.{value}"
+            name = self.page.assign("op", f"{self.page.imported('torch')}.ops.{value}")
+            self.page.follows(name, operators.definition(spell, *str(value).split(".")[:2]))
+            return self._names.setdefault(id(value), name)
         if isinstance(value, ModuleType):
             if not is_installed(value.__name__):
                 raise Unwritable(f"its code uses the module {value.__name__} as a whole")
             return self.page.imported(value.__name__)
         if isinstance(value, Traced):
             return self._graph_class(value.module)
-        if isinstance(value, nn.Module | torch.Tensor) or not callable(value):
+        is_kernel = type(value).__module__.startswith("triton.runtime")  # An autotuner is not callable.
+        if isinstance(value, nn.Module | torch.Tensor) or not (callable(value) or is_kernel):
             return None
         if found := import_path(value):
             return self._imported(*found)
@@ -70,16 +72,6 @@ class Copier:
             return self.page.add(name, f"{name} = {self._functional(value, name)}")
         base = nn.Module if issubclass(value, nn.Module) else base
         return self.page.add(name, f'class {name}({self.spell(base)}):\n    """Its code is in the graphs."""')
-
-    def operator(self, namespace: str, name: str) -> list[str]:
-        """The names of what must run for `torch.ops.namespace.name` to exist."""
-        op = OPDEFS.get(f"{namespace}::{name}")
-        function = op and undecorated(self._op_function(op))
-        if function is None:
-            return [self.page.imported(namespace)] if is_installed(namespace) else []
-        if is_installed(function.__module__):
-            return [self.page.import_too(function.__module__)]
-        return [self.spell(op)]
 
     def _stands_in(self, value: Any) -> bool:
         return self.book.standing_in and not _is_ours(value)
@@ -115,7 +107,7 @@ class Copier:
 
     def _callable(self, value: Any, spell: Speller) -> str | None:
         is_op = isinstance(value, CustomOpDef)
-        inner = undecorated(self._op_function(value) if is_op else value)
+        inner = undecorated(operators.function_of(value) if is_op else value)
         if inner is None or hasattr(value, "keywords"):
             return None
         if self._stands_in(inner) and not is_op:
@@ -125,7 +117,7 @@ class Copier:
             return member
         if inner is not value and getattr(excerpts.of_function(inner).node, "decorator_list", None):
             name = self._function(value, inner, spell)
-            return self._with_kernels(value, name) if is_op else name
+            return operators.with_kernels(self.spell, value, name) if is_op else name
         return self._function(value, value, spell) if isinstance(value, FunctionType) else None
 
     def _function(self, value: Any, function: FunctionType, spell: Speller) -> str:
@@ -215,24 +207,6 @@ class Copier:
     def _graph_class(self, module: torch.fx.GraphModule) -> str:
         name, (text, also) = self.page.claim("Graph"), self.graph_function(module.graph, "forward", 4)
         return self.page.add(name, f"class {name}({self.spell(nn.Module)}):\n{text}", also)
-
-    @staticmethod
-    def _op_function(op: Any) -> Any:
-        """`triton_op` wraps the user's function, and keeps that as the one for fake tensors."""
-        return op._abstract_fn if op._init_fn.__module__ == "torch._library.triton" else op._init_fn
-
-    def _with_kernels(self, op: Any, name: str) -> str:
-        """Each registration is an assignment with a binding, so none runs again in the user's process."""
-        wanted = [(f"{name}.register_fake(", op._abstract_fn)]
-        for device, wrapper in op._backend_fns.items():
-            wanted.append((f"{name}.register_kernel({device!r}, ", cells(wrapper).get("fn")))
-        also = []
-        for start, function in wanted:
-            if function is not None and function not in (op._init_fn, self._op_function(op)):
-                also.append(self.page.assign(f"{name}_registered", f"{start}{self.spell(function)})"))
-                self.book.bindings[also[-1]] = function
-        self.page.needs(name, also)
-        return name
 
 
 def _is_ours(value: Any) -> bool:

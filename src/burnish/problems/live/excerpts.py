@@ -1,6 +1,7 @@
 """Finds where a live function or class is written, in a file or a notebook's cell, and cuts it out."""
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
@@ -113,13 +114,23 @@ def of_class(kind: type) -> Excerpt:
 
 
 def of_assignment(name: str, space: dict[str, Any]) -> Excerpt | None:
-    """The right side of the one statement at a file's top level that binds `name`."""
+    """The one statement at a file's top level that binds `name`: a function, or an assignment's value."""
     source = "".join(linecache.getlines(place := space.get("__file__") or "", space))
     found = [statement for statement in parsed(source).body if name in bound_names(statement)]
     match found:
         case [ast.Assign(targets=[ast.Name()], value=value) | ast.AnnAssign(value=ast.expr() as value)]:
             return Excerpt(place, source, value)
+        case [ast.FunctionDef() as function]:
+            return Excerpt(place, source, function)
     return None
+
+
+def cells(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The variable is not set.
+            found[name] = cell.cell_contents
+    return found
 
 
 def methods(kind: type) -> list[FunctionType]:

@@ -9,7 +9,7 @@ from typing import Any
 
 _ALWAYS = {"torch", "triton", "numpy", "transformers", "timm", "torchvision"}
 """These are imported even from a checkout."""
-_TORCH_HOMES = ("torch.nn", "torch.nn.functional", "torch", "torch.linalg", "torch.fft", "torch.special")
+_TORCH_HOMES = ("torch", "torch.nn", "torch.nn.functional", "torch.linalg", "torch.fft", "torch.special")
 
 
 def is_installed(module_name: str | None) -> bool:

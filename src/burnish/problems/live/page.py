@@ -64,6 +64,10 @@ class Page:
     def needs(self, name: str, others: Iterable[str]) -> None:
         self._needs[name] += others
 
+    def follows(self, name: str, others: list[str]) -> None:
+        self._at_once[name] += others
+        self.needs(name, others)
+
     def assign(self, wanted: str, expression: str) -> str:
         name = self.claim(wanted)
         return self.add(name, f"{name} = {expression}")

@@ -14,6 +14,7 @@ from burnish.calls.packing import contents
 from burnish.problems.live.values import Speller, call, is_literal
 
 _OF_THIS_MACHINE = ("name_or_path", "_name_or_path", "transformers_version", "_commit_hash", "hf_device_map")
+_OF_LOADING = ("name_or_path", "_use_kernels", "_kernels_mode", "_kernel_funcs")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Twin:
     model: nn.Module
     dtype: torch.dtype
     frozen: bool
+
+    def lacking(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        made = vars(self.model)
+        kept = {name: x for name, x in attributes.items() if name not in _OF_LOADING}
+        return {name: x for name, x in kept.items() if name not in made or not alike(made[name], x)}
 
 
 def is_of(value: Any, name: str) -> bool:

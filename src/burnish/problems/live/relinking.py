@@ -2,16 +2,16 @@
 
 import ast
 import builtins
-import contextlib
 import dataclasses
 import enum
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
 
+from burnish.problems.live import operators
 from burnish.problems.live.excerpts import Excerpt, first_line, of_assignment, undecorated
 from burnish.problems.live.origins import exporter, import_path, is_installed
 from burnish.problems.live.page import Unwritable
@@ -23,18 +23,9 @@ _ALIASES = {"nn": "torch.nn", "F": "torch.nn.functional", "tl": "triton.language
 _LOADED_WITH_TORCH = ("torch.nn", "torch.ops", "torch._C", "torch.library", "torch.backends", "torch.amp")
 
 
-def cells(function: FunctionType) -> dict[str, Any]:
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # The variable is not set.
-            found[name] = cell.cell_contents
-    return found
-
-
 class Relinker:
-    def __init__(self, spell: Speller, operator: Callable[[str, str], list[str]]) -> None:
+    def __init__(self, spell: Speller) -> None:
         self.spell, self.book, self.page = spell, spell.book, spell.page
-        self._operator = operator
         self._variables: dict[tuple[int, str, int], str] = {}
 
     def relink(
@@ -156,13 +147,16 @@ class Relinker:
         try:
             text = self.spell(value, name)
         except Unwritable:
-            # What a call made of other code, such as an extension, is made again. Data never is.
+            # What a call made of other code, such as an extension or TorchScript, is made again. Data is not.
             is_code = isinstance(value, ModuleType) or type(value).__module__ == "typing" or callable(value)
             if isinstance(value, torch.nn.Module) or not is_code or not (made := of_assignment(name, space)):
                 raise
             also, new = self.relink(made, space, {}), self.page.claim(name)
             self.book.bindings[new] = value
-            return self.page.add(new, f"{new} = ({made.text()})", also)
+            if isinstance(made.node, ast.expr):
+                return self.page.add(new, f"{new} = ({made.text()})", also)
+            made.rename(new)
+            return self.page.add(new, made.text(), also)
         is_named = text.isidentifier() and text.startswith(name) and not is_literal(value)
         return text if is_named else self.page.assign(name, text)
 
@@ -171,7 +165,7 @@ class Relinker:
         while isinstance(value, ModuleType) and node in parents:
             node = parents[node]
             if value is torch.ops and node in parents:
-                yield from self._operator(node.attr, parents[node].attr)
+                yield from operators.definition(self.spell, node.attr, parents[node].attr)
             path, value = f"{value.__name__}.{node.attr}", vars(value).get(node.attr)
             is_module = isinstance(value, ModuleType) and sys.modules.get(path) is value
             if is_module and is_installed(path) and not path.startswith(_LOADED_WITH_TORCH):

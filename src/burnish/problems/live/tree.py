@@ -80,8 +80,7 @@ class TreeWriter:
         if not path and self._has_own_forward:
             attributes["_given_forward"] = attributes.pop("forward")
         if twin is not None:
-            made = vars(twin.model) | {"name_or_path": ""}
-            attributes = {k: x for k, x in attributes.items() if not pretrained.alike(made.get(k, made), x)}
+            attributes = twin.lacking(attributes)
         simple = {k for k, x in attributes.items() if is_literal(x) and id(x) not in self.book.shared}
         now = {name: self.spell(x, name) for name, x in attributes.items() if name in simple}
         now |= self._slots(path, module, twin)

@@ -15,14 +15,15 @@ import numpy as np
 import torch
 from torch import nn
 
+from burnish.problems.live.excerpts import cells
 from burnish.problems.live.origins import is_installed
-from burnish.problems.live.relinking import cells
 
 
 @contextlib.contextmanager
 def untouched(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Inside, the model is in eval mode and its tensors are copies. Afterwards all is as it was."""
     with contextlib.ExitStack() as stack:
+        stack.callback(torch.cuda.empty_cache)  # Workers need the memory that the copies took.
         stack.enter_context(own_generators(device))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())

@@ -158,6 +158,8 @@ class Speller:
             return (
                 f"{self.page.imported('types')}.MethodType({spell(value.__func__)}, {spell(value.__self__)})"
             )
+        if (kind.__module__, kind.__name__) == ("triton.language.core", "constexpr"):
+            return call(self(kind), [spell(value.value)])
         if kind is functools.partial:
             keywords = {key: self(item, key) for key, item in value.keywords.items()}
             return call(self(kind), map(spell, [value.func, *value.args]), keywords)
