@@ -10,7 +10,9 @@ from safetensors.torch import load_file
 from burnish.api.opening import Given, opened, run_name
 from burnish.core.errors import BurnishError
 from burnish.core.problem import EXAMPLES, WEIGHTS, Bucket
+from burnish.core.settings import Settings
 from burnish.problems.stored import hashes
+from burnish.runs.run import Run
 from tests.sources import problem_source
 
 SOURCE = problem_source("return self.fc(x)", "self.fc = nn.Linear(4, 2)", "torch.randn(n, 4)", "n = 3")
@@ -49,8 +51,11 @@ def test_a_file_takes_inputs_and_weights_and_keeps_them_for_a_later_check(cpu):
         with opened("my net.py", Given(weights=Path("new.pt")), cpu, like=problem) as newer:
             assert newer.files == hashes(Path(newer.folder)) and shapes(newer) == shapes(problem)
             assert load_file(Path(newer.folder, WEIGHTS))["fc.weight"].eq(2).all()
-        assert problem.files == hashes(Path(problem.folder))
+        Run.create(Path("run"), problem, Settings()).close()
     assert not Path(problem.folder).exists()
+    with opened("run", Given(), None) as stored:
+        assert stored == dataclasses.replace(problem, folder=stored.folder)
+        assert stored.files == hashes(Path(stored.folder))
 
 
 def test_a_pretrained_folder_and_a_later_checkpoint_of_it(cpu, tmp_path):
