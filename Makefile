@@ -42,6 +42,7 @@ $(VENV)/.installed: pyproject.toml
 	$(PIP) install --quiet --editable .
 	touch $@
 
+# Naming the installed torch keeps pip from replacing it to suit the newest torchvision.
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(PIP) install --quiet --editable '.[$*]'
+	$(PIP) install --quiet --editable '.[$*]' "$$($(PIP) list --format freeze | grep '^torch==')"
 	touch $@
