@@ -10,7 +10,7 @@ TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),torch,torch==2.13
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: demo test test-llm test-gpu lint wheel
+.PHONY: demo test test-pretrained test-llm test-gpu lint wheel
 
 # Each demo takes the first free folder: runs/demo, runs/demo-2, and so on.
 demo: $(VENV)/.installed
@@ -19,6 +19,12 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n $(JOBS)
+
+# timm needs torchvision, which works only beside the torch that it was built for. So these have an environment
+# of their own, with the newest of both.
+test-pretrained:
+	$(MAKE) VENV=$(VENV)-pretrained TORCH=torchvision $(VENV)-pretrained/.installed-test-pretrained
+	$(VENV)-pretrained/bin/pytest -m pretrained tests/api/test_pretrained.py tests/problems/test_hub.py
 
 test-llm: $(VENV)/.installed-dev $(VENV)/.installed-test-llm
 	$(BIN)/pytest -m llm
@@ -42,7 +48,6 @@ $(VENV)/.installed: pyproject.toml
 	$(PIP) install --quiet --editable .
 	touch $@
 
-# Naming the installed torch keeps pip from replacing it to suit the newest torchvision.
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(PIP) install --quiet --editable '.[$*]' "$$($(PIP) list --format freeze | grep '^torch==')"
+	$(PIP) install --quiet --editable '.[$*]'
 	touch $@

@@ -10,6 +10,7 @@ from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
 from burnish.core.program import Program
 from burnish.core.result import Contribution
 from burnish.core.verdict import Judged
+from burnish.graph.sections import unchanged
 from burnish.search.contributions import contributions
 from burnish.search.ladder import Ladder
 from burnish.search.pike_b import PikeB
@@ -22,8 +23,7 @@ class Contest:
     def __init__(self, lab: RunLab, on_new_best: Callable[[], None]) -> None:
         self.lab, self._on_new_best = lab, on_new_best
         lab.on_verdicts = self._follow_the_best
-        source = f"{lab.problem.source.rstrip()}\n\n\nclass ModelNew(Model):\n    pass\n"
-        self.reference = Program(source, "reference", "reference")
+        self.reference = Program(unchanged(lab.problem.source), "reference", "reference")
         self.standings = Standings(lab.judged_so_far(), lab.is_shipped)
         self.best = self.standings.best_to_ship()
         self._rules_choice: Judged | None = None

@@ -3,6 +3,7 @@
 import collections
 import enum
 import operator
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,9 @@ Trail = tuple[tuple[bool, Any], ...]
 
 def contents(value: Any) -> tuple[dict[Any, Any], dict[str, Any]] | None:
     """The items and the attributes of `value`, read past any code of its own. None if it is a leaf."""
-    if isinstance(value, (torch.Tensor, torch.Size, enum.Enum)) or callable(value):
+    if isinstance(
+        value, (torch.Tensor, torch.Size, torch.SymInt, torch.SymFloat, torch.SymBool, enum.Enum)
+    ) or callable(value):
         return None
     fields = dict(getattr(value, "__dict__", ()))
     slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
@@ -26,7 +29,8 @@ def contents(value: Any) -> tuple[dict[Any, Any], dict[str, Any]] | None:
     for sequence in (list, tuple):
         if isinstance(value, sequence):
             return dict(enumerate(sequence.__iter__(value))), fields  # type: ignore[arg-type]
-    return ({}, fields) if fields and type(value).__new__ is object.__new__ else None
+    is_plain = type(value).__new__ is object.__new__ or isinstance(value, types.SimpleNamespace)
+    return ({}, fields) if fields and is_plain else None
 
 
 def assemble(kind: Any, items: dict[Any, Any], fields: dict[str, Any], mirrored: Sequence[str] = ()) -> Any:

@@ -6,6 +6,20 @@ import re
 from burnish.graph.linking import avoid_clashes, rename, unused_name
 
 _OWN_TO_A_FAST_PATH = ("unpack", "build", "prepare", "allocate", "compute")
+_UNCHANGED = """\
+class ModelNew(Model):
+    import functools as _functools
+
+    graph_memory, graph_memory_cap, reference_calls = 0, None, 0
+
+    @_functools.wraps(Model.forward, ("__doc__",), ())
+    def forward(self, *args, **kwargs):
+        self.__dict__["reference_calls"] = self.reference_calls + 1
+        return Model.forward(self, *args, **kwargs)
+
+    def refresh(self):
+        pass
+"""
 
 
 def title(text: str) -> str:
@@ -18,6 +32,11 @@ SUPPORT, FAST_PATH, GUARDS = map(title, ("What fast paths are built with", "The 
 def giving_way(reference: str) -> str:
     """A Problem's file may hold an earlier `ModelNew`, which gives way to ours."""
     return rename(reference, {"ModelNew": unused_name("EarlierModel", reference)})
+
+
+def unchanged(reference: str) -> str:
+    """The reference as a Program, with the attributes that any other `model.py` has."""
+    return f"{reference.rstrip()}\n\n\n{_UNCHANGED}"
 
 
 def joining(source: str, earlier: str, suffix: str) -> str:
