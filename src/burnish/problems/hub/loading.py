@@ -19,7 +19,8 @@ _TRAINING_ONLY = ("num_batches_tracked", "masked_spec_embed")
 
 def timm_repository(name: str) -> str:
     """Only timm's registry knows a model's default weights, and where they are kept."""
-    import timm
+    with _blame(name):  # A torchvision that does not match torch fails here.
+        import timm
 
     try:
         config = timm.models.get_pretrained_cfg(name)
@@ -34,7 +35,7 @@ def timm_repository(name: str) -> str:
 
 def load(name: HubName, folder: Path) -> nn.Module:
     os.environ["HF_HUB_OFFLINE"] = "1"
-    with _blame(name):
+    with _blame(name.name):
         config = json.loads((folder / CONFIG).read_bytes())
         keys = {"hf": "model_type", "timm": "architecture"}
         if keys[name.hub] not in config:
@@ -95,13 +96,11 @@ def _from_timm(folder: Path) -> nn.Module:
 
 
 @contextlib.contextmanager
-def _blame(name: HubName) -> Iterator[None]:
+def _blame(name: str) -> Iterator[None]:
     try:
         yield
     except (BurnishError, MemoryError):
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:400].rstrip(".")
-        raise ProblemError(
-            f"The model {name.name} cannot be loaded. {type(error).__name__}: {cause}."
-        ) from error
+        raise ProblemError(f"The model {name} cannot be loaded. {type(error).__name__}: {cause}.") from error
