@@ -82,7 +82,7 @@ def test_a_pretrained_folder_and_a_later_checkpoint_of_it(cpu, tmp_path):
         (".", Given(), "not a Run's"),
         ("hf:", Given(), "names no model"),
         ("hf:.", Given(), "has no config.json"),
-        ("timm:./absent", Given(), "absent does not exist"),
+        ("hf:./absent", Given(), "absent does not exist"),
     ],
 )
 def test_a_mistake_is_refused_before_any_worker_starts(spec, given, words):

@@ -3,14 +3,16 @@
 import re
 from importlib import metadata
 
+import pytest
 import torch
-from PIL import Image
 
 import burnish
 from burnish.api.config import settings_from
 from burnish.api.opening import Given
 from burnish.api.optimize import optimize
 from burnish.runs.run import read_problem
+
+pytestmark = pytest.mark.pretrained
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 BOW_TIE = 457
@@ -29,6 +31,7 @@ def optimized(spec, given, run, machine):
 @torch.no_grad()
 def test_resnet18_knows_a_photograph(cpu, tmp_path):
     import timm
+    from PIL import Image
 
     fast = optimized("timm:resnet18.a1_in1k", Given(dims=("height=96", "width=96")), tmp_path / "run", cpu)
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()

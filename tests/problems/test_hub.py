@@ -93,6 +93,7 @@ def test_unknown_inputs_are_asked_for(tmp_path):
         usual_inputs(torch.nn.Linear(2, 2), tmp_path)
 
 
+@pytest.mark.pretrained
 def test_timm_knows_the_default_weights():
     assert loading.timm_repository("resnet18") == "timm/resnet18.a1_in1k"
     with pytest.raises(UsageError, match=r"Did you mean resnet18\.a1_in1k"):

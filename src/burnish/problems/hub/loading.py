@@ -20,7 +20,7 @@ _TRAINING_ONLY = ("num_batches_tracked", "masked_spec_embed")
 def timm_repository(name: str) -> str:
     """Only timm's registry knows a model's default weights, and where they are kept."""
     with _blame(name):  # A torchvision that does not match torch fails here.
-        import timm
+        import timm  # type: ignore[import-not-found, unused-ignore]
 
     try:
         config = timm.models.get_pretrained_cfg(name)
