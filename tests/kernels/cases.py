@@ -11,12 +11,15 @@ from burnish.kernels.by_taps import convolution_by_taps
 from burnish.kernels.convolution import convolution, convolution_twin
 from burnish.kernels.depthwise import depthwise, depthwise_twin
 from burnish.kernels.elementwise import elementwise, elementwise_twin
+from burnish.kernels.embedding import embedding, embedding_twin
 from burnish.kernels.matmul import matmul, matmul_twin
 from burnish.kernels.norm import layer_norm, layer_norm_twin
 from burnish.kernels.pooling import mean, mean_twin, pooling, pooling_twin
 from burnish.kernels.product import round_to_tf32
+from burnish.kernels.rotary import rotary, rotary_twin
 from burnish.kernels.small_linear import small_linear, small_linear_twin
 from burnish.kernels.steps import TWINS
+from burnish.kernels.table import RESULTS
 
 TWIN = {
     flash_attention: flash_attention_twin,
@@ -24,6 +27,8 @@ TWIN = {
     convolution_by_taps: convolution_twin,
     depthwise: depthwise_twin,
     elementwise: elementwise_twin,
+    embedding: embedding_twin,
+    rotary: rotary_twin,
     matmul: matmul_twin,
     layer_norm: layer_norm_twin,
     mean: mean_twin,
@@ -53,6 +58,14 @@ class Maker:
 
     def weight(self, *shape, last=False):
         return (self.last if last else self)(*shape, scale=math.prod(shape[1:]) ** -0.5)
+
+    def integers(self, end, *shape, dtype=torch.int64):
+        return torch.randint(end, shape).to(self.device, dtype)
+
+    def padding(self, keys, *spans):
+        """[batch, 1, 1, keys], with ones in each row's span."""
+        rows = [[start <= key < stop for key in range(keys)] for start, stop in spans]
+        return torch.tensor(rows, dtype=torch.int64, device=self.device)[:, None, None]
 
     def affine(self, *shape):
         return [["mul", self(*shape, dtype=torch.float32)], ["add", self(*shape, dtype=torch.float32)], RELU]
@@ -192,6 +205,26 @@ CASES = {
     "layer norm over two dimensions": lambda t: call(
         layer_norm, t(5, 6, 7, gaps=True), t(5, 6, 7, **F32), 2, 1e-3, after=[["add", t(5, 6, 7)]]
     ),
+    "rms norm of a kept sum": lambda t: call(
+        layer_norm,
+        *(t(9, 50), t(9, 50), 1, 1e-6),
+        before=[["add", t(9, 50)], ["add", 1]],
+        after=[["mul", t(50)]],
+        keep=t(9, 50),
+        rms=True,
+    ),
+    "embedding with positions": lambda t: call(
+        embedding, t.integers(11, 7, 3).T, t(11, 40, gaps=True), t(3, 7, 40), after=[["add", t(7, 40)]]
+    ),
+    "embedding of one id": lambda t: call(
+        embedding, t.integers(5, dtype=torch.int32), t(5, 70, order=[1, 0]), t(70, **F32), tile=(32, 1)
+    ),
+    "rotary": lambda t: call(
+        rotary,
+        t(2, 3, 9, 12, order=[0, 2, 1, 3], gaps=True),
+        t(2, 3, 9, 12),
+        [t(9, 12), t(2, 1, 9, 12, **F32)],
+    ),
     "small linear": lambda t: call(
         small_linear,
         *(t(3, 100, **F32), t.weight(37, 100), t(3, 37), 1),
@@ -213,6 +246,26 @@ CASES = {
         flash_attention,
         *(t(2, 75, 16), t(2, 75, 16, gaps=True), t(2, 75, 16), t(2, 75, 16), None, True, 0.25, "softmax"),
         tile=(32, 16, 2, 2),
+    ),
+    "a decoder's attention, padded on either side": lambda t: call(
+        flash_attention,
+        *(t(2, 4, 41, 16, order=[0, 2, 1, 3]), t(2, 2, 41, 16), t(2, 2, 41, 8, gaps=True), t(2, 4, 41, 8)),
+        *(None, True, 1.0, "softmax"),
+        visible=t.padding(41, (0, 30), (35, 41)),
+        angles=[t(41, 16, scale=0.3), t(41, 16, scale=0.3)],
+        keep_k=t(2, 2, 41, 16, **F32),
+        keep_v=t(2, 2, 41, 8),
+        tile=(32, 16, 2, 2),
+    ),
+    "attention with a boolean for each score": lambda t: call(
+        flash_attention,
+        *(t(2, 9, 8), t(2, 64, 8), t(2, 64, 8), t(2, 9, 8), None, False, 0.5, "softmax"),
+        visible=t.integers(2, 9, 64, dtype=torch.bool),
+    ),
+    "attention with one boolean for all keys": lambda t: call(
+        flash_attention,
+        *(t(4, 1, 8), t(4, 40, 8), t(4, 40, 8), t(4, 1, 8), None, False, 0.5, "softmax"),
+        visible=t.padding(4, (1, 3)).view(4, 1, 1).bool(),
     ),
     "causal relu attention": lambda t: call(
         flash_attention, t(70, 32), t(90, 32), t(90, 32), t(70, 32, **F32), None, True, 0.1, "relu"
@@ -244,12 +297,14 @@ def with_tf32(device):
 def check(function, args, kwargs, tolerance):
     """The kernel agrees with its twin in float64, and writes nothing outside its results."""
     options = {key: item for key, item in kwargs.items() if key not in ("tile", "staged", "lines")}
-    exact_args, exact_options = tree_map_only(torch.Tensor, torch.Tensor.double, (args, options))
+    exact_args, exact_options = tree_map_only(
+        torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, (args, options)
+    )
     wanted = TWIN[function](*exact_args, **exact_options)
     out = args[next(i for i, item in enumerate(exact_args) if item is wanted)]
     whole = torch.empty(0, dtype=out.dtype, device=out.device).set_(out.untyped_storage()).fill_(math.nan)
-    pairs = [(function(*args, **kwargs), wanted)]
-    pairs += [(kwargs["keep"], exact_options["keep"])] if "keep" in kwargs else []
+    pairs = [(kwargs[name].fill_(math.nan), exact_options[name]) for name in RESULTS if name in kwargs]
+    pairs += [(function(*args, **kwargs), wanted)]
     for got, exact in pairs:
         torch.testing.assert_close(got.double(), exact, rtol=0, atol=tolerance * float(exact.abs().max()))
     assert int((~whole.isnan()).sum()) == out.numel()

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from burnish.calls.keywords import invoke, split
 from burnish.calls.packing import Packing, contents, map_tensors, tensors_in
-from burnish.graph.graph import Graph, aten, is_call, value
+from burnish.graph.graph import Graph, arguments, aten, is_call, value
 from burnish.graph.recurrent import STAND_IN, KeepWhole, recurrent
 from burnish.graph.spelling import NotCapturable, literal
 
@@ -196,6 +196,13 @@ def _normalise(graph: Graph) -> None:
         args: Any = node.args
         if is_call(node, aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default
+        elif is_call(node, aten.rms_norm) and value(node).dtype == torch.float32:
+            x, shape, gain, eps = arguments(node).values()
+            # Left out, it would follow the dtype.
+            node.args, node.kwargs = (
+                (x, shape, gain, torch.finfo(torch.float32).eps if eps is None else eps),
+                {},
+            )
         elif is_call(node, STAND_IN):
             node.target = recurrent
         elif is_call(node, aten.clone, aten.alias, aten.detach, aten.lift_fresh_copy):

@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx, nn
 from torch.fx import Node
 
 from burnish.calls.packing import tensors_in
-from burnish.graph.graph import Graph, is_constant
+from burnish.graph.graph import Graph, is_constant, is_random
 
 
 @torch.no_grad()
@@ -60,3 +60,30 @@ def evaluate(
             if not readers[source]:
                 del values[source]
     return values
+
+
+def spelled_out(result: Node) -> torch.Tensor | None:
+    """Its value on the CPU, if the model's code alone decides it, so that no checkpoint can change it."""
+    needed, pending = set(), [result]
+    while pending:
+        if (node := pending.pop()) not in needed:
+            given = node.op == "placeholder" and ("name" in node.meta or not is_constant(node))
+            if given or is_random(node):
+                return None
+            needed.add(node)
+            pending += node.all_input_nodes
+    values: dict[Node, Any] = {}
+
+    def real(item: Any) -> Any:
+        if isinstance(item, torch.device):
+            return torch.device("cpu")
+        return values[item] if isinstance(item, Node) else item
+
+    for node in sorted(needed):
+        if node.op == "placeholder":
+            values[node] = eval(node.meta["source"], {"torch": torch, "device": "cpu"})
+        else:
+            target: Any = node.target
+            operands, keywords = fx.node.map_aggregate((node.args, node.kwargs), real)
+            values[node] = target(*operands, **keywords)
+    return cast(torch.Tensor, values[result])

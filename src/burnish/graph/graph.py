@@ -113,6 +113,8 @@ def is_constant(node: Any) -> bool:
 
 
 def is_random(node: Node) -> bool:
+    if is_call(node, aten.scaled_dot_product_attention):
+        return bool(arguments(node)["dropout_p"])
     return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 

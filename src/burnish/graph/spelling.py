@@ -22,7 +22,7 @@ def _each(pattern: str, names: str) -> dict[str, str]:
 _FUNCTIONS = {
     **_each("F.{}", "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d linear pad"),
     **_each("F.{}", "gelu silu hardtanh hardswish hardsigmoid leaky_relu scaled_dot_product_attention"),
-    **_each("F.{}", "mish softplus"),
+    **_each("F.{}", "mish softplus rms_norm"),
     **_each("torch.{}", "full eye empty_strided"),
     **_each("F.{}", "avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d"),
     **_each("torch.{}", "relu sigmoid tanh exp log sqrt rsqrt abs addcmul softmax log_softmax cumsum"),

@@ -21,7 +21,7 @@ from burnish.judge.contract import Expected
 from burnish.judge.probes import without_tf32
 from burnish.judge.rounding import Rounded
 from burnish.kernels.product import round_to_tf32
-from burnish.kernels.table import FUNCTIONS, TWIN
+from burnish.kernels.table import FUNCTIONS, RESULTS, TWIN
 
 _ROUNDS = 5
 _MOST_REPEATS = 8
@@ -172,7 +172,11 @@ class _Bench:
             return item
         shape, strides, offset = item["shape"], item["strides"], item["offset"]
         span = offset + 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        memory = torch.randn(span, dtype=getattr(torch, item["dtype"]), device=self._device)
+        dtype = getattr(torch, item["dtype"])
+        if dtype.is_floating_point:
+            memory = torch.randn(span, dtype=dtype, device=self._device)
+        else:  # Zeros and ones are valid both as a mask and as ids.
+            memory = torch.randint(2, (span,), dtype=dtype, device=self._device)
         tensor = memory.as_strided(shape, strides, offset)
         self._bytes += tensor.nbytes
         self._weights |= {id(tensor)} if item["weight"] else set()
@@ -185,11 +189,13 @@ class _Bench:
 
     def _widened(self, dtype: torch.dtype) -> dict[str, Any]:
         outputs = {
-            name: torch.empty_like(self._given[name], dtype=dtype)
-            for name in {"out", "keep"} & {*self._given}
+            name: torch.empty_like(self._given[name], dtype=dtype) for name in {*RESULTS} & {*self._given}
         }
         inputs = {name: item for name, item in self._given.items() if name not in outputs}
-        return tree_map_only(torch.Tensor, lambda x: x.to(dtype), inputs) | outputs
+        return (
+            tree_map_only(torch.Tensor, lambda x: x.to(dtype) if x.is_floating_point() else x, inputs)
+            | outputs
+        )
 
     @contextlib.contextmanager
     def _recording_fault(self, index: int) -> Iterator[None]:

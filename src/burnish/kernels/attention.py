@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 
-from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
+from burnish.kernels.places import await_inputs, item, jit, launch, place, pointers
+from burnish.kernels.rotary import load_rotated, place_angles, rotary_twin
 from burnish.kernels.steps import apply_step, steps_twin
 
 
@@ -20,13 +22,25 @@ def flash_attention_twin(
     causal: bool,
     scale: float,
     activation: str,
+    visible: torch.Tensor | None = None,
+    angles: Sequence[torch.Tensor] = (),
+    keep_k: torch.Tensor | None = None,
+    keep_v: torch.Tensor | None = None,
 ) -> torch.Tensor:
+    for keep, t in ((keep_k, k), (keep_v, v)):
+        if keep is not None:
+            keep.copy_(t)
+    q = rotary_twin(q, torch.empty_like(q), angles) if angles else q
+    if q.shape[:-2] != k.shape[:-2]:
+        k, v = (t.repeat_interleave(q.shape[-3] // t.shape[-3], -3) for t in (k, v))
     keys, rows = torch.arange(k.shape[-2], device=q.device), torch.arange(q.shape[-2], device=q.device)
     bias = None if causal or bias is None else bias.expand(*q.shape[:-1], len(keys))
     # All the scores at once can take more memory than the GPU has.
     for some in rows.split(max(1, 2**26 // math.prod(k.shape[:-1]))):
         scores = q[..., some, :] @ k.mT * scale + (0 if bias is None else bias[..., some, :])
         hidden = (keys > some[:, None]) & causal
+        if visible is not None:
+            hidden = hidden | (visible.expand(*q.shape[:-1], len(keys))[..., some, :] == 0)
         if activation == "softmax":
             scores = scores.masked_fill(hidden, -math.inf)
             weights = scores.softmax(-1).masked_fill(scores.isneginf(), 0)
@@ -45,20 +59,39 @@ def flash_attention(
     causal: bool,
     scale: float,
     activation: str,
+    visible: torch.Tensor | None = None,
+    angles: Sequence[torch.Tensor] = (),
+    keep_k: torch.Tensor | None = None,
+    keep_v: torch.Tensor | None = None,
     tile: Sequence[int] = (64, 32, 4, 2),
 ) -> torch.Tensor:
-    """A causal mask takes the place of `bias`. `tile` is queries, keys, warps and stages."""
+    """A causal mask takes the place of `bias`. Keys are also hidden where `visible` is zero.
+
+    With fewer heads in `k` and `v`, each serves a run of those in `q`. `angles` rotates the queries.
+    `keep_k` and `keep_v` get copies, and need as many queries as keys, or more.
+    `tile` is queries, keys, warps and stages.
+    """
     *batch, M, D = q.shape
     N, E = v.shape[-2:]
     bias = None if causal or bias is None else bias.expand(*batch, M, N)
-    tensors = []
-    for t in (out, q, k, v, bias):
-        groups = range(len(batch)), [-2], [-1]
-        tensors += [t, () if t is None else place(by_dims(t.shape, *groups), t.stride())]
+    visible = None if visible is None else visible.expand(*batch, M, N)
+    group = math.prod(batch) // math.prod(k.shape[:-2])
+
+    def layout(t: torch.Tensor) -> Any:
+        repeats = [(math.prod(batch) // math.prod(t.shape[:-2]), 0)]
+        return lambda strides: (
+            *(0, [*zip(t.shape[:-2], strides, strict=False), *repeats]),
+            *([(t.shape[d], strides[d])] for d in (-2, -1)),
+        )
+
+    tensors: list[Any] = []
+    for t in (out, q, k, v, bias, visible, keep_k, keep_v):
+        tensors += [t, () if t is None else place(layout(t), t.stride())]
     return launch(
         flash_attention_kernel,
         [math.prod(batch) * triton.cdiv(M, tile[0])],
-        *(*tensors, bool(causal), scale, activation, M, N, D, E, tile[0], tile[1]),
+        *(*tensors, *place_angles(angles, q.shape, layout(q)), group),
+        *(bool(causal), scale, activation, M, N, D, E, tile[0], tile[1]),
         *(max(16, triton.next_power_of_2(size)) for size in (D, E)),
         num_warps=tile[2],
         num_stages=tile[3],
@@ -77,6 +110,15 @@ def flash_attention_kernel(
     V: tl.constexpr,
     bias: tl.tensor,
     BIAS: tl.constexpr,
+    visible: tl.tensor,
+    VISIBLE: tl.constexpr,
+    keep_k: tl.tensor,
+    KEEP_K: tl.constexpr,
+    keep_v: tl.tensor,
+    KEEP_V: tl.constexpr,
+    angles: tl.tuple,
+    ANGLES: tl.constexpr,
+    GROUP: tl.constexpr,
     CAUSAL: tl.constexpr,
     SCALE: tl.constexpr,
     ACTIVATION: tl.constexpr,
@@ -95,7 +137,18 @@ def flash_attention_kernel(
     top = (blocks - 1 - tl.program_id(0) % blocks) * BM  # Under a causal mask the last rows take longest.
     m, d, e = top + tl.arange(0, BM)[:, None], tl.arange(0, BD)[None, :], tl.arange(0, BE)[None, :]
     await_inputs(EARLY)
-    queries = tl.load(pointers(q, Q, batch, m, d), (m < M) & (d < D), 0.0)
+    if len(ANGLES) > 0:
+        queries = load_rotated(q, Q, angles, ANGLES, batch, m, d, (m < M) & (d < D), D).to(q.dtype.element_ty)
+    else:
+        queries = tl.load(pointers(q, Q, batch, m, d), (m < M) & (d < D), 0.0)
+    copied = m < tl.where(batch % GROUP == 0, N, 0)  # By the first head of each group.
+    if len(KEEP_K) > 0:
+        own_keys = tl.load(pointers(k, K, batch, m, d), copied & (d < D))
+    if len(KEEP_V) > 0:
+        own_values = tl.load(pointers(v, V, batch, m, e), copied & (e < E))
+        tl.store(pointers(keep_v, KEEP_V, batch, m, e), own_values, copied & (e < E))
+    if len(KEEP_K) > 0:
+        tl.store(pointers(keep_k, KEEP_K, batch, m, d), own_keys, copied & (d < D))
     total, mass = tl.zeros((BM, BE), tl.float32), tl.zeros((BM,), tl.float32)
     peak = tl.full((BM,), -3.4028234663852886e38, tl.float32)
     clear = (tl.minimum(top, N) if CAUSAL else N) // BN * BN  # Keys before this need no mask.
@@ -112,12 +165,19 @@ def flash_attention_kernel(
                 at = pointers(bias, BIAS, batch, m, n[None, :])
                 scores = scores * SCALE + tl.load(at, (m < M) & (n[None, :] < N), 0.0).to(tl.float32)
             seen = (n[None, :] < N) & (n[None, :] <= m) if CAUSAL else n[None, :] < N
+            if len(VISIBLE) > 0:
+                if len(item(VISIBLE, 2)) == 0:  # The same for every query, as padding is.
+                    shown = tl.load(pointers(visible, VISIBLE, batch, tl.zeros_like(n), n), n < N, 0)[None, :]
+                else:
+                    where = pointers(visible, VISIBLE, batch, m, n[None, :])
+                    shown = tl.load(where, (m < M) & (n[None, :] < N), 0)
+                seen = seen & (shown != 0) if masked else shown != 0
             if ACTIVATION == "softmax":
-                if masked:
+                if masked or len(VISIBLE) > 0:
                     scores = tl.where(seen, scores, float("-inf"))
                 rate: tl.constexpr = factor * 1.4426950408889634
                 new_peak = tl.maximum(peak, tl.max(scores, 1))
-                if len(BIAS) > 0:  # A mask's fill is too large to be scaled first.
+                if len(BIAS) + len(VISIBLE) > 0:  # A hidden row's peak is too large to be scaled first.
                     weights = tl.exp2((scores - new_peak[:, None]) * rate)
                 else:
                     weights = tl.exp2(scores * rate - new_peak[:, None] * rate)
@@ -125,7 +185,7 @@ def flash_attention_kernel(
                 total, mass = total * fade[:, None], mass * fade + tl.sum(weights, 1)
             else:
                 weights = apply_step(scores * factor, ACTIVATION, 0.0)
-                if masked:
+                if masked or len(VISIBLE) > 0:
                     weights = tl.where(seen, weights, 0.0)
             total = tl.dot(weights.to(values.dtype), values, total, input_precision="tf32x3")
     if ACTIVATION == "softmax":

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from burnish.kernels.elementwise import stage
+from burnish.kernels.elementwise import elementwise
 from burnish.kernels.places import place
 from burnish.kernels.product import product
 from burnish.kernels.steps import Steps, encode, steps_twin
@@ -51,7 +51,7 @@ def convolution(
     and there may be no stride, dilation or pooling across them.
     """
     if staged:
-        x, before = stage(x, before, weight.dtype, channels_last(x)), ()
+        x, before = stage_image(x, before, weight.dtype), ()
     (_, channels, height, *widths), (stride, padding, dilation) = weight.shape, window
     sliding = Window([height + lines - 1, *widths], [stride[0] * lines, *stride[1:]], padding, dilation)
     images, groups = len(x), x.shape[1] // channels
@@ -102,5 +102,7 @@ def convolution(
     )
 
 
-def channels_last(x: torch.Tensor) -> torch.memory_format:
-    return {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.dim(), torch.contiguous_format)
+def stage_image(x: torch.Tensor, before: Steps, dtype: torch.dtype) -> torch.Tensor:
+    """A prologue as a pass of its own, which leaves the channels last."""
+    order = [0, *range(2, x.dim()), 1]
+    return elementwise(x, torch.empty_permuted(x.shape, order, dtype=dtype, device=x.device), before)

@@ -1,4 +1,4 @@
-"""Layer norm, with the residual that is added before or after it."""
+"""Layer norm and RMS norm, with the residual that is added before or after it."""
 
 import math
 from collections.abc import Sequence
@@ -20,11 +20,12 @@ def layer_norm_twin(
     before: Steps = (),
     after: Steps = (),
     keep: torch.Tensor | None = None,
+    rms: bool = False,
 ) -> torch.Tensor:
     x = steps_twin(x, before)
     if keep is not None:
         keep.copy_(x)
-    return out.copy_(steps_twin(F.layer_norm(x, x.shape[-dims:], eps=eps), after))
+    return out.copy_(steps_twin((F.rms_norm if rms else F.layer_norm)(x, x.shape[-dims:], eps=eps), after))
 
 
 def layer_norm(
@@ -35,11 +36,12 @@ def layer_norm(
     before: Steps = (),
     after: Steps = (),
     keep: torch.Tensor | None = None,
+    rms: bool = False,
     tile: Sequence[int] = (1, 4),
 ) -> torch.Tensor:
     """Over the last `dims` dimensions; gain and shift are steps of `after`. `keep` gets the norm's input.
 
-    `tile` is rows and warps.
+    With `rms` the mean is not subtracted. `tile` is rows and warps.
     """
     outer = sorted(range(x.dim() - dims), key=x.stride, reverse=True)
     layout = by_dims(x.shape, [], outer, range(x.dim() - dims, x.dim()))
@@ -50,7 +52,7 @@ def layer_norm(
         *(out, place(layout, out.stride()), *encode(after, x.shape, layout)),
         *(x, place(layout, x.stride()), *encode(before, x.shape, layout)),
         *(keep, () if keep is None else place(layout, keep.stride())),
-        *(eps, M, N, tile[0], triton.next_power_of_2(N)),
+        *(eps, rms, M, N, tile[0], triton.next_power_of_2(N)),
         fuse=False,
         num_warps=tile[1],
     )
@@ -69,6 +71,7 @@ def layer_norm_kernel(
     keep: tl.tensor,
     KEEP: tl.constexpr,
     EPS: tl.constexpr,
+    RMS: tl.constexpr,
     M: tl.constexpr,
     N: tl.constexpr,
     BM: tl.constexpr,
@@ -83,6 +86,7 @@ def layer_norm_kernel(
     if len(KEEP) > 0:
         tl.store(pointers(keep, KEEP, 0, m, n), y, inside)
     y = tl.where(inside, y, 0.0)
-    y = tl.where(inside, y - tl.sum(y, 1, keep_dims=True) / N, 0.0)
+    if not RMS:
+        y = tl.where(inside, y - tl.sum(y, 1, keep_dims=True) / N, 0.0)
     y *= tl.rsqrt(tl.sum(y * y, 1, keep_dims=True) / N + EPS)
     tl.store(pointers(out, OUT, 0, m, n), apply_steps(y, after, AFTER, 0, m, n, n < N, inside), inside)

@@ -37,6 +37,8 @@ def product(
         pitch, columns = K, tuple((size, stride // K) for size, stride in columns)
     # Layers that differ only in depth share one compiled kernel.
     free = [size if size % 16 == 0 and size > 2 * BK else tl.constexpr(size) for size in (K, pitch)]
+    # Programs that run together share the larger operand, so that it comes from memory only once.
+    downward = N > M and N * K * weight.itemsize > 2**24
     target = out
     if splits > 1:
         parts = out[0].new_empty((splits, B, M, N), dtype=torch.float32)
@@ -45,7 +47,7 @@ def product(
         product_kernel,
         [B * triton.cdiv(M, BM) * triton.cdiv(N, BN), splits],
         *(*target, *a, weight, (start, batches, depth, columns), bounds, pool),
-        *(B, M, N, *free, BM, BN, BK, splits, by_column, "tf32" if tf32 else "tf32x3"),
+        *(B, M, N, *free, BM, BN, BK, splits, by_column, downward, "tf32" if tf32 else "tf32x3"),
         num_warps=warps,
         num_stages=stages,
     )
@@ -81,14 +83,19 @@ def product_kernel(
     BK: tl.constexpr,
     SPLITS: tl.constexpr,
     BY_COLUMN: tl.constexpr,
+    DOWNWARD: tl.constexpr,
     FLOAT32_AS: tl.constexpr,
     EARLY: tl.constexpr,
 ) -> None:
     across: tl.constexpr = (N + BN - 1) // BN
-    batch = tl.program_id(0) // across % BATCHES
-    down = tl.program_id(0) // (across * BATCHES)
+    if DOWNWARD:
+        tall: tl.constexpr = (M + BM - 1) // BM
+        down, strip = tl.program_id(0) % tall, tl.program_id(0) // tall
+    else:
+        down, strip = tl.program_id(0) // (across * BATCHES), tl.program_id(0)
+    batch = strip // across % BATCHES
     m = down * BM + tl.arange(0, BM)
-    n = tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :]
+    n = strip % across * BN + tl.arange(0, BN)[None, :]
     split = tl.program_id(1) if SPLITS > 1 else 0
     total = tl.zeros((BM, BN), tl.float32)
     await_inputs(EARLY)

@@ -13,14 +13,19 @@ from burnish.kernels import (
     convolution,
     depthwise,
     elementwise,
+    embedding,
     library,
     matmul,
     norm,
     pooling,
+    rotary,
 )
 from burnish.kernels.small_linear import small_linear, small_linear_twin
 
 Function = Callable[..., torch.Tensor]
+
+RESULTS = ("out", "keep", "keep_k", "keep_v")
+"""The arguments that a function writes."""
 
 TWIN: dict[Function, Function] = {
     convolution.convolution: convolution.convolution_twin,
@@ -31,6 +36,8 @@ TWIN: dict[Function, Function] = {
     pooling.mean: pooling.mean_twin,
     norm.layer_norm: norm.layer_norm_twin,
     attention.flash_attention: attention.flash_attention_twin,
+    embedding.embedding: embedding.embedding_twin,
+    rotary.rotary: rotary.rotary_twin,
     elementwise.elementwise: elementwise.elementwise_twin,
 }
 _OTHERS: tuple[Function, ...] = (

@@ -66,7 +66,7 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
         wide = [x for x in node.all_input_nodes if _has(x, torch.float32)]
         if is_call(node, *_DELICATE) or node in exact or _has_number_out_of_range(node, dtype):
             cast(node, narrow, torch.float32)
-        elif is_call(node, *PRODUCTS):
+        elif is_call(node, *PRODUCTS, aten.embedding):  # A wide table would keep every residual wide.
             cast(node, wide, dtype)
             if node.target is recurrent:
                 _pack_weights(graph, node)

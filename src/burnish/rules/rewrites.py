@@ -20,8 +20,12 @@ from burnish.rules.merge_groups import merge_groups
 from burnish.rules.merge_siblings import merge_siblings
 from burnish.rules.mixed_precision import Sample, mixed_precision
 from burnish.rules.name_activations import name_activations
+from burnish.rules.name_linears import name_linears
+from burnish.rules.name_norms import name_norms
 from burnish.rules.order_einsums import order_einsums
 from burnish.rules.pool_first import pool_first
+from burnish.rules.simplify_masks import simplify_masks
+from burnish.rules.slice_first import slice_first
 
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -41,6 +45,10 @@ def rewrites(precision: str, sample: Sample | None = None) -> dict[str, Callable
         "name_activations": name_activations,
         "pool_first": pool_first,
         "fuse_attention": fuse_attention,
+        "name_linears": name_linears,
+        "name_norms": name_norms,
+        "simplify_masks": simplify_masks,
+        "slice_first": slice_first,
         "merge_groups": merge_groups,
         "fold_shuffles": fold_shuffles,
         "compose_linears": compose_linears,

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_map_only
 from burnish.core.plain import from_plain
 from burnish.core.region import Region
 from burnish.core.steps import HALF_PRECISION, INSTEAD_OF_KERNELS, KERNELS, MIXED_PRECISION, PARALLEL_STREAMS
-from burnish.kernels.table import TWIN
+from burnish.kernels.table import RESULTS, TWIN
 from tests.graph.bench import Bench
 
 
@@ -61,7 +61,9 @@ def in_place_of_a_kernel(twin):
     def run(*args, tile=None, staged=False, lines=1, **kwargs):
         names = twin.__code__.co_varnames
         given = dict(zip(names, args, strict=False)) | kwargs
-        results = {name: given.pop(name) for name in ("out", "keep") if name in given}
-        return twin(**tree_map_only(Tensor, Tensor.float, given), **results)
+        results = {name: given.pop(name) for name in RESULTS if name in given}
+        return twin(
+            **tree_map_only(Tensor, lambda x: x.float() if x.is_floating_point() else x, given), **results
+        )
 
     return run

@@ -8,24 +8,23 @@ import torch
 from torch.fx import Node
 
 from burnish.graph.graph import Graph, arguments, aten, is_call, is_constant, value
-from burnish.kernels.attention import flash_attention
 from burnish.kernels.convolution import convolution
 from burnish.kernels.depthwise import depthwise
+from burnish.kernels.embedding import embedding
 from burnish.kernels.matmul import matmul
 from burnish.kernels.norm import layer_norm
 from burnish.kernels.pooling import mean, pooling
 from burnish.kernels.product import round_to_tf32
 from burnish.kernels.small_linear import small_linear
-from burnish.rules.fuse_attention import activated_attention, attention
-from burnish.rules.regions.chains import fits, uncast
+from burnish.rules.regions.attending import ATTENTIONS, read_attention, read_rotation
+from burnish.rules.regions.calls import Call
+from burnish.rules.regions.chains import fits, fits_indices, uncast
 
-Call = tuple[Any, dict[str, Any]]
-
+NORMS = (aten.layer_norm.default, aten.rms_norm.default)
 _FEW_ROWS = 16
 _SMALL_READS = 2**22
 """`small_linear` reads its weights once for each row."""
 _LONGEST_ROW = 2**14
-_WIDEST_HEAD = 256
 _POOLS = {
     **dict.fromkeys([aten.max_pool1d.default, aten.max_pool2d.default, aten.max_pool3d.default], "max"),
     **dict.fromkeys([aten.avg_pool1d.default, aten.avg_pool2d.default, aten.avg_pool3d.default], "avg"),
@@ -42,6 +41,10 @@ def read_anchor(graph: Graph, node: Node, tf32: tuple[Any, ...]) -> Call | None:
     """`tf32` lists the families whose float32 products may use it. New nodes are constants."""
     if node.op != "call_function" or is_constant(node) or node.meta.get("opaque"):
         return None
+    if is_call(node, *ATTENTIONS):
+        return read_attention(graph, node)
+    if is_call(node, aten.embedding.default):
+        return _embedding(node)
     if not fits(node, *(x for x in node.all_input_nodes if isinstance(value(x), torch.Tensor))):
         return None
     if is_call(node, aten.conv1d.default, aten.conv2d.default, aten.conv3d.default):
@@ -49,7 +52,7 @@ def read_anchor(graph: Graph, node: Node, tf32: tuple[Any, ...]) -> Call | None:
     elif is_call(node, aten.linear.default, aten.matmul, aten.mm, aten.bmm, aten.einsum):
         call = _contraction(graph, node)
     else:
-        return read_pooling(node) or _mean(node) or _layer_norm(node) or _attention(node)
+        return read_pooling(node) or _mean(node) or _layer_norm(node) or read_rotation(node)
     if call and call[0] in tf32 and value(node).dtype == torch.float32 and is_constant(call[1]["weight"]):
         call[1].update(weight=graph.add(node, round_to_tf32, call[1]["weight"]), tf32=True)
     return call
@@ -113,6 +116,8 @@ def _contraction(graph: Graph, node: Node) -> Call | None:
         equation = f"{rows}k,{columns}->{batch}{'m' * (left > 1)}n"
     if is_call(node, aten.linear):
         after = [["add", bias]] if (bias := arguments(node)["bias"]) else []
+        if is_constant(operands[1]) and value(operands[1]).stride(1) > 1:
+            operands[1] = graph.add(node, in_order, operands[1], [0, 1])
         if _is_small(node, operands[1]):
             dim = value(node).dim() - 1
             return small_linear, {"x": operands[0], "weight": operands[1], "dim": dim, "after": after}
@@ -154,33 +159,23 @@ def _mean(node: Node) -> Call | None:
 
 
 def _layer_norm(node: Node) -> Call | None:
-    if not is_call(node, aten.layer_norm.default):
+    if not is_call(node, *NORMS):
         return None
     given = arguments(node)
-    if math.prod(given["normalized_shape"]) > _LONGEST_ROW:
+    if math.prod(given["normalized_shape"]) > _LONGEST_ROW or given["eps"] is None:
         return None
-    after = [[name, given[key]] for name, key in (("mul", "weight"), ("add", "bias")) if given[key]]
+    after = [[name, given[key]] for name, key in (("mul", "weight"), ("add", "bias")) if given.get(key)]
     dims = len(given["normalized_shape"])
-    return layer_norm, {"x": given["input"], "dims": dims, "eps": given["eps"], "after": after}
+    kind = {"rms": True} if is_call(node, aten.rms_norm) else {}
+    return layer_norm, {"x": given["input"], "dims": dims, "eps": given["eps"], "after": after, **kind}
 
 
-def _attention(node: Node) -> Call | None:
-    args: Any = node.args
-    if is_call(node, aten.scaled_dot_product_attention.default):
-        given = arguments(node)
-        if given["dropout_p"] or given["enable_gqa"] or (given["is_causal"] and given["attn_mask"]):
-            return None
-        scale = value(args[0]).shape[-1] ** -0.5 if given["scale"] is None else given["scale"]
-        args = (*args[:3], given["attn_mask"], given["is_causal"], scale)
-    elif not is_call(node, attention, activated_attention):
+def _embedding(node: Node) -> Call | None:
+    table, ids = node.args[:2]
+    span = value(ids).untyped_storage().nbytes() // value(ids).itemsize
+    if not fits(node, table) or value(ids).device != value(node).device or not fits_indices(span):
         return None
-    q, k, v = map(value, args[:3])
-    if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2] or max(q.shape[-1], v.shape[-1]) > _WIDEST_HEAD:
-        return None
-    if not args[5] > 0 or q.dim() > 4:
-        return None
-    names = ("q", "k", "v", "bias", "causal", "scale", "activation")
-    return flash_attention, dict(zip(names, (*args, "softmax"), strict=False))
+    return embedding, {"ids": ids, "table": table}
 
 
 def _is_small(layer: Node, weight: Node) -> bool:

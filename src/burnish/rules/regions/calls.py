@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from burnish.graph.graph import Graph, aten, is_call, value
+from burnish.graph.graph import Graph, aten, is_call, is_constant, value
+
+Call = tuple[Any, dict[str, Any]]
+"""A family and its arguments."""
 
 RESHAPES = (aten.reshape, aten.flatten, aten.unflatten, aten.unsqueeze, aten.squeeze)
 TURNS = (aten.permute, aten.transpose, aten.t)
@@ -58,6 +61,11 @@ def moves_nothing(node: Node) -> bool:
     source, result = (value(x) for x in (node.all_input_nodes[0], node))
     held = {x.untyped_storage()._cdata for x in _tensors(source)}
     return all(x.untyped_storage()._cdata in held for x in _tensors(result))
+
+
+def is_leftover(node: Node) -> bool:
+    """Whether it launches a kernel of PyTorch's in each call."""
+    return node.op == "call_function" and not (is_constant(node) or is_region(node) or moves_nothing(node))
 
 
 def settle(node: Node, function: Any, options: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from burnish.core.region import Region
 from burnish.graph.graph import is_constant, value
 from burnish.kernels.by_taps import rounded
 from burnish.kernels.matmul import read_equation
+from burnish.kernels.places import collapse
 from burnish.kernels.table import version
 from burnish.rules.regions import tiles
 from burnish.rules.regions.calls import storage
@@ -50,6 +51,13 @@ def describe(node: Node, card: Card, redirected: set[int | None], known: dict[No
     return Region(family, arguments, tuple(dict.fromkeys(map(json.dumps, found))), version())
 
 
+def _is_matrix(x: torch.Tensor) -> bool:
+    """Whether its rows are whole and evenly spaced."""
+    rows = collapse(list(zip(x.shape[:-1], x.stride(), strict=False)))
+    spaced = len(rows) == 1 and rows[0][1] >= x.shape[-1] and rows[0][1] % 8 == x.storage_offset() % 8 == 0
+    return x.is_contiguous() or (spaced and x.stride(-1) == 1)
+
+
 class _Lister:
     """One method a family."""
 
@@ -80,7 +88,9 @@ class _Lister:
             yield from self._products(sizes, staged)
             yield from self._in_lines(sizes, staged) if cell == 1 else ()
         else:
-            yield from self._products(sizes, by_column=is_planar and taps > 1)
+            # Windows that lie far apart, as a vision transformer's patches do, are read along their lines.
+            is_apart = min(self._given["window"][0][-1], weight.shape[-1]) >= 8
+            yield from self._products(sizes, by_column=is_planar and taps > 1 and not is_apart)
             yield from self._products(sizes, staged=True) if is_wide and self._given.get("before") else ()
 
     def matmul(self) -> Iterator[Candidate]:
@@ -88,7 +98,7 @@ class _Lister:
         if self._may_touch("weight"):
             staged = self._is_altered or not self._may_touch("x")
             if terms[1] == "nk" and terms[0][-1] == "k" and terms[2] == f"{terms[0][:-1]}n":
-                yield self._cublas(staged or not self._x.is_contiguous())
+                yield self._cublas(staged or not _is_matrix(self._x))
             else:
                 yield {"function": "library_einsum", "staged": staged}
         sizes = tuple(math.prod(size[i] for i in group) for group in groups)
@@ -122,13 +132,20 @@ class _Lister:
 
     def flash_attention(self) -> Iterator[Candidate]:
         q, v = self._given["q"], self._given["v"]
-        if self._given["activation"] == "softmax" and all(map(self._may_touch, ("q", "k", "v", "bias"))):
+        # A library would build a bias from `visible` in each layer, and its backends differ on a hidden row.
+        is_plain = self._given["activation"] == "softmax" and "visible" not in self._given
+        if is_plain and all(map(self._may_touch, ("q", "k", "v", "bias"))):
             for backend in ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION"):
                 yield {"function": "library_attention", "backend": backend, "direct": self._is_free}
         row_bytes = sum(max(16, next_power_of_2(x.shape[-1])) for x in (q, v)) * q.itemsize
         yield from (
             {"tile": t} for t in tiles.attention_tiles(self._card, q.shape[-2], v.shape[-2], row_bytes)
         )
+
+    def embedding(self) -> Iterator[Candidate]:
+        yield {"tile": [1024, 4]}
+
+    rotary = embedding
 
     def elementwise(self) -> Iterator[Candidate]:
         yield {"tile": [1024, 4]}
@@ -183,11 +200,13 @@ class _Lister:
             )
         fused += bool(fused and len(after) > 1 and after[1][0] in ("relu", "gelu_tanh"))
         direct = self._is_free and self._out.is_contiguous() and self._out.dtype == weight.dtype
+        ragged = len(weight) % 8 if self._out.numel() >= _WORTH_TUNING and len(weight) > 8 else 0
         return {
             "function": "cublas_linear",
             "staged": staged,
             "fused": fused,
-            "direct": direct and fused == len(after),
+            "direct": direct and fused == len(after) and not ragged,
+            "ragged": ragged,
         }
 
     @property

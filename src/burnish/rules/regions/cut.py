@@ -13,18 +13,23 @@ from burnish.kernels.attention import flash_attention
 from burnish.kernels.convolution import convolution
 from burnish.kernels.depthwise import depthwise
 from burnish.kernels.elementwise import elementwise
+from burnish.kernels.embedding import embedding
 from burnish.kernels.matmul import matmul
 from burnish.kernels.norm import layer_norm
 from burnish.kernels.pooling import pooling
+from burnish.kernels.rotary import rotary
 from burnish.kernels.small_linear import small_linear
 from burnish.rules.regions import chains
-from burnish.rules.regions.anchors import read_anchor, read_pooling
+from burnish.rules.regions.anchors import NORMS, read_anchor, read_pooling
+from burnish.rules.regions.attending import take_copies, take_rotation
 from burnish.rules.regions.calls import RESHAPES, TURNS, VIEWS, add_region, is_region, written
 from burnish.rules.regions.chains import Step
 from burnish.rules.regions.concat import write_in_place
 from burnish.rules.regions.memory import give_memory
 
 _POOLED_AREAS = (2, 4, 8, 16)
+_CHEAPER_THAN_A_LAUNCH = 2**20
+"""The elements of a whole second operand that a product may read, once for each of its tiles across."""
 _REPEATED_WEIGHTS = 2**14
 """The most that every program of a `small_linear` may read for the layer ahead of it."""
 
@@ -54,6 +59,8 @@ def cut(graph: Graph, tf32: tuple[Any, ...] = ()) -> bool:
         _chain_small_layers(graph, node)
     graph.prune()
     give_memory(graph)
+    for node in graph.calls(flash_attention):
+        take_copies(graph, node)
     return any(map(is_region, graph.fx.nodes))
 
 
@@ -93,8 +100,8 @@ def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any
     def wanted(node: Node, steps: list[Step]) -> bool:
         # A norm adds a residual for free, where a library's product would need a pass for it.
         is_residual = not all(map(is_constant, chains.tensors_of(steps)))
-        normed = is_residual and any(is_call(user, aten.layer_norm) for user in node.users)
-        return not (normed or (steps and family is flash_attention))
+        normed = is_residual and any(is_call(user, *NORMS) for user in node.users)
+        return not (normed or (steps and family in (flash_attention, rotary)))
 
     last, steps = chains.after(anchor, wanted)
     if steps:
@@ -125,6 +132,8 @@ def _as_epilogue(node: Node) -> list[Any] | None:
 def _take_prologue(graph: Graph, region: Node) -> None:
     family, given = region.meta["family"], dict[str, Any](region.kwargs)
     if family is flash_attention:
+        take_rotation(graph, region)
+    if family in (flash_attention, rotary, embedding):
         return
     x = given["x"]
     shape = value(x).shape
@@ -133,7 +142,8 @@ def _take_prologue(graph: Graph, region: Node) -> None:
         operands = [value(node).expand(shape) for node in chains.tensors_of(steps)]
         if family in (convolution, depthwise, pooling):
             return all(t.stride(d) == 0 or shape[d] == 1 for t in operands for d in range(2, len(shape)))
-        return family is not matmul or all(0 in t.stride() for t in operands)
+        is_small = value(x).numel() <= _CHEAPER_THAN_A_LAUNCH
+        return family is not matmul or is_small or all(0 in t.stride() for t in operands)
 
     source, steps = chains.before(x, wanted)
     if (

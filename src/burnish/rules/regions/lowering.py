@@ -7,14 +7,15 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves
 
 from burnish.core.region import Region
 from burnish.graph.emit import emit
-from burnish.graph.graph import Graph, is_constant, value
+from burnish.graph.graph import Graph, value
 from burnish.kernels.convolution import convolution
 from burnish.kernels.matmul import matmul
 from burnish.kernels.table import FUNCTIONS
-from burnish.rules.regions.calls import is_region, moves_nothing, settle, storage
+from burnish.rules.regions.calls import is_leftover, is_region, settle, storage
 from burnish.rules.regions.candidates import describe
 from burnish.rules.regions.cut import cut
 from burnish.rules.regions.memory import boundary
@@ -22,6 +23,8 @@ from burnish.rules.regions.parallel_streams import parallel_streams
 from burnish.rules.regions.tiles import Card
 
 _FEW_LEFTOVERS = 4
+_LAUNCH_BYTES = 2**20
+"""What a launch costs by itself, as memory traffic."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,13 @@ class Lowered:
     @property
     def leftovers(self) -> int:
         """How many ops no Region covers."""
-        calls = (node for node in self.graph.fx.nodes if node.op == "call_function" and not is_constant(node))
-        return sum(not is_region(node) and not moves_nothing(node) for node in calls)
+        return sum(map(is_leftover, self.graph.fx.nodes))
 
     @property
     def is_promising(self) -> bool:
-        """Each leftover op is a pass that Inductor might fuse away, so with many of them Inductor wins."""
-        return bool(self.regions) and self.leftovers <= max(_FEW_LEFTOVERS, len(self.regions) // 8)
+        """Each leftover op is a pass that Inductor might fuse away, so where they move much it wins."""
+        left, covered = (sum(map(_traffic, filter(f, self.graph.fx.nodes))) for f in (is_leftover, is_region))
+        return bool(self.regions) and (self.leftovers <= _FEW_LEFTOVERS or left <= covered // 8)
 
     @property
     def has_branches(self) -> bool:
@@ -77,6 +80,13 @@ def lower(graph: Graph, tf32: bool, native: bool, constants: Callable[[Graph], d
     redirected, known = set(map(storage, inputs + results)), {x: real[x] for x in flags}
     card = _card(value(nodes[0]).device) if nodes else Card()
     return Lowered(graph, tuple(describe(node, card, redirected, known) for node in nodes), tuple(arguments))
+
+
+def _traffic(node: Node) -> int:
+    """The bytes that it reads and writes."""
+    operands = [x for x in node.all_input_nodes if x is not node.kwargs.get("out")]
+    tensors = [x for x in tree_leaves([value(x) for x in (node, *operands)]) if isinstance(x, torch.Tensor)]
+    return _LAUNCH_BYTES + sum(min(x.nbytes, x.untyped_storage().nbytes()) for x in tensors)
 
 
 def _card(device: torch.device) -> Card:

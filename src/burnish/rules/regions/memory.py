@@ -56,7 +56,7 @@ def strides_for(node: Node, readers_of: Sequence[Node] = ()) -> tuple[int, ...]:
     elif for_kernels and is_call(node, matmul):
         order = _along_memory(node)
     usual = torch.empty_permuted(x.shape, order, device="meta")
-    views, probe = [], usual
+    views, probe, makes_image = [], usual, _slides(node)
     while len(node.users) == 1 and is_call(
         user := next(iter(node.users)), *RESHAPES, *TURNS, aten.contiguous
     ):
@@ -64,11 +64,13 @@ def strides_for(node: Node, readers_of: Sequence[Node] = ()) -> tuple[int, ...]:
         if not is_call(user, aten.contiguous) and (probe := _view(probe, user)) is None:
             break
     ends_whole = probe is None or any(user.op == "output" for user in node.users)
-    if ends_whole and views:
+    if views and (ends_whole or makes_image):
         probe = torch.empty(value(node).shape, device="meta")
         for view in reversed(views):
             probe = probe if probe is None or is_call(view, aten.contiguous) else _unview(probe, view)
-        usual = usual if probe is None else probe
+        # Pixels that go on as tokens are channels-last too.
+        if probe is not None and (ends_whole or (x.dim() > 2 and probe.stride(1) == 1)):
+            usual = probe
     return tuple(usual.stride())
 
 

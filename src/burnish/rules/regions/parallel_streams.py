@@ -4,14 +4,17 @@ from typing import Any
 
 from torch.fx import Node
 
-from burnish.graph.graph import Graph, aten, is_call, is_constant, value
+from burnish.graph.graph import Graph, aten, is_call, is_constant, is_random, value
 from burnish.graph.streams import rejoin, side_stream
-from burnish.rules.regions.calls import is_region, moves_nothing
+from burnish.rules.regions.calls import is_leftover, is_region, moves_nothing
 
 _MOST_STREAMS = 3
+_WORTH_A_STREAM = 4
 
 
 def parallel_streams(graph: Graph) -> bool:
+    inputs = [node for node in graph.fx.find_nodes(op="placeholder") if not is_constant(node)]
+    moved = any(_prepare_aside(graph, source) for source in inputs)
     depth: dict[Node, int] = {}
     for node in graph.fx.nodes:
         launches = node.op == "call_function" and not is_constant(node) and not moves_nothing(node)
@@ -21,7 +24,40 @@ def parallel_streams(graph: Graph) -> bool:
         for end in sorted(join.all_input_nodes, key=lambda x: depth.get(x, 0))[:-1]:
             if branch := _branch(end):
                 _move_aside(graph, branch, join, streams)
-    return bool(streams)
+    return moved or bool(streams)
+
+
+def _prepare_aside(graph: Graph, source: Node) -> bool:
+    """Small ops on one input alone, such as positions made from a mask, run while the others are at work."""
+    known, own = {source}, []
+    for node in graph.fx.nodes:
+        operands = [x for x in node.all_input_nodes if not is_constant(x) and not _is_blank(x)]
+        if node.op == "call_function" and operands and known.issuperset(operands) and not is_random(node):
+            known.add(node)
+            own.append(node)
+    results = [node for node in own if not known.issuperset(node.users)]
+    if sum(map(is_leftover, own)) < _WORTH_A_STREAM:
+        return False
+    join = min(user for node in results for user in node.users if user not in known)
+    if sum(is_region(x) and x not in known and x < join for x in graph.fx.nodes) < _WORTH_A_STREAM:
+        return False
+    blanks = {x: None for node in own for x in node.all_input_nodes if _is_blank(x)}
+    held = [x for x in blanks if not _is_private(x)]
+    # The stream is its alone: memory that the others free late must not be handed out on it again.
+    stream = _new_stream(graph, value(results[0]).device, 0)
+    mark = graph.fx.call_function(rejoin)
+    graph.fx.find_nodes(op="placeholder")[-1].append(mark)
+    graph.hoist([*held, *own], mark)
+    graph.fx.erase_node(mark)
+    for node in own:
+        node.meta["stream"] = stream.meta["name"]
+    for node in results:
+        with graph.fx.inserting_before(join):
+            joined = graph.fx.call_function(rejoin, (stream, node, *held))
+        joined.meta = {"val": value(node), "opaque": True, "joins": True}
+        for user in [user for user in node.users if user not in known and not user.meta.get("joins")]:
+            user.replace_input_with(node, joined)
+    return True
 
 
 def _branch(end: Node) -> list[Node]:
