@@ -12,6 +12,7 @@ from burnish.kernels.convolution import convolution, convolution_twin
 from burnish.kernels.depthwise import depthwise, depthwise_twin
 from burnish.kernels.elementwise import elementwise, elementwise_twin
 from burnish.kernels.embedding import embedding, embedding_twin
+from burnish.kernels.large_linear import large_linear
 from burnish.kernels.matmul import matmul, matmul_twin
 from burnish.kernels.norm import layer_norm, layer_norm_twin
 from burnish.kernels.pooling import mean, mean_twin, pooling, pooling_twin
@@ -29,6 +30,7 @@ TWIN = {
     elementwise: elementwise_twin,
     embedding: embedding_twin,
     rotary: rotary_twin,
+    large_linear: matmul_twin,
     matmul: matmul_twin,
     layer_norm: layer_norm_twin,
     mean: mean_twin,
@@ -151,6 +153,12 @@ CASES = {
         matmul,
         *(t(3, 23, 112, **F32), t.weight(37, 112), t(3, 23, 37), "abk,nk->abn"),
         after=[["add", t(37)], ["gelu"], ["add", t(3, 23, 37, order=[1, 0, 2])]],
+    ),
+    "large linear": lambda t: call(
+        large_linear,
+        *(t(2, 35, 40), t.weight(131, 40), t(2, 35, 131, gaps=True, **F32), "abk,nk->abn"),
+        after=[["add", t(131)], ["silu"], ["mul", t(2, 35, 131)]],
+        tile=(64, 64, 32, 4, 3, 4),
     ),
     "einsum": lambda t: call(
         matmul,

@@ -10,8 +10,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from burnish.rules.regions.tiles import Card, attention_tiles, product_tiles
-from tests.kernels.cases import CASES, Maker, call, flash_attention, make, matmul, with_tf32
+from burnish.rules.regions.tiles import Card, attention_tiles, large_linear_tiles, product_tiles
+from tests.kernels.cases import CASES, Maker, call, flash_attention, large_linear, make, matmul, with_tf32
 
 
 @contextlib.contextmanager
@@ -40,6 +40,8 @@ def largest_tiles(card):
         tiles = product_tiles(card, (1, 2**16, 4096, 512), (a.itemsize, b.itemsize), False, True)
         tile = max(tiles, key=lambda tile: (tile[0] * a.itemsize + tile[1] * b.itemsize) * tile[2] * tile[4])
         yield call(matmul, a, b, x.half(), "mk,nk->mn", tf32=True, tile=tile)
+    for tile in large_linear_tiles(card, (1, 2**16, 4096, 512)):
+        yield call(large_linear, x.half(), x.half(), torch.empty(512, 513)[:, 1:], "mk,nk->mn", tile=tile)
     tile = max(attention_tiles(card, 512, 512, 512), key=lambda tile: tile[0] + tile[1] * tile[3])
     yield call(flash_attention, *(t(512, 128) for _ in range(4)), None, True, 0.1, "softmax", tile=tile)
 

@@ -80,7 +80,7 @@ def test_programs_go_down_the_rows_first_beside_a_large_weight():
     t = Maker(DEVICE, torch.float32)
     weight = t.weight(1, 2100, 16, 1).expand(2, -1, -1, 128)
     args = t(2, 20, 16, 128, scale=0.1), weight, t(2, 20, 2100), "bmjk,bnjk->bmn"
-    check(matmul, args, {"tile": (16, 64, 64, 4, 2, 1, 0) if ON_GPU else (16, 512, 512, 4, 2, 1, 0)}, 1e-4)
+    check(matmul, args, {"tile": (16, 64, 64, 4, 2, 1, 0) if ON_GPU else (16, 1024, 1024, 4, 2, 1, 0)}, 1e-4)
 
 
 @pytest.mark.parametrize("fused", [0, 1])

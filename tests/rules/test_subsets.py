@@ -3,6 +3,7 @@
 import random
 
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from burnish.core.steps import GROUPS
@@ -19,7 +20,9 @@ def forward(m, x):
     tokens = y.flatten(2).mT
     q, k, v = m.q(tokens) / 2, m.k(tokens), m.v(tokens)
     mixed = torch.einsum("bti,ij,bsj->bts", (q @ k.mT).relu() @ v, m.form, v)
-    return mixed, m.last(m.depthwise(m.head(y).mean((2, 3), True)))
+    v = v * torch.rsqrt(v.pow(2).mean(-1, True) + 0.1)
+    first = F.scaled_dot_product_attention(m.q(v), v, v, torch.ones(9, 9, dtype=torch.bool))[:, 0]
+    return mixed, torch.addmm(m.q.bias, first, m.form), m.last(m.depthwise(m.head(y).mean((2, 3), True)))
 
 
 def test_any_subset_is_right():

@@ -14,6 +14,7 @@ from burnish.kernels import (
     depthwise,
     elementwise,
     embedding,
+    large_linear,
     library,
     matmul,
     norm,
@@ -42,6 +43,7 @@ TWIN: dict[Function, Function] = {
 }
 _OTHERS: tuple[Function, ...] = (
     by_taps.convolution_by_taps,
+    large_linear.large_linear,
     library.cudnn_convolution,
     library.cublas_linear,
     library.library_einsum,

@@ -95,13 +95,14 @@ class _Lister:
 
     def matmul(self) -> Iterator[Candidate]:
         terms, size, groups = read_equation(self._given["equation"], self._x, self._weight)
+        sizes = tuple(math.prod(size[i] for i in group) for group in groups)
         if self._may_touch("weight"):
             staged = self._is_altered or not self._may_touch("x")
             if terms[1] == "nk" and terms[0][-1] == "k" and terms[2] == f"{terms[0][:-1]}n":
-                yield self._cublas(staged or not _is_matrix(self._x))
+                yield (library := self._cublas(staged or not _is_matrix(self._x)))
+                yield from () if staged or library["direct"] else self._large_linear(sizes)
             else:
                 yield {"function": "library_einsum", "staged": staged}
-        sizes = tuple(math.prod(size[i] for i in group) for group in groups)
         yield from self._products(sizes)
         yield from self._products(sizes, staged=True) if self._given.get("before") else ()
 
@@ -162,6 +163,15 @@ class _Lister:
             if by_column:  # Each element has an address of its own, and those take the registers.
                 tile = [*tile[:2], min(tile[2], 32), *tile[3:6], 1]
             yield {"tile": tile, "staged": staged}
+
+    def _large_linear(self, sizes: tuple[int, ...]) -> Iterator[Candidate]:
+        operands = self._x, self._weight
+        if all(
+            t.itemsize == 2 and t.is_contiguous() and t.shape[-1] % 8 == t.storage_offset() % 8 == 0
+            for t in operands
+        ):
+            for tile in tiles.large_linear_tiles(self._card, sizes):
+                yield {"function": "large_linear", "tile": tile}
 
     def _in_lines(self, sizes: tuple[int, ...], staged: bool) -> Iterator[Candidate]:
         """Narrow tiles starve the tensor cores, which is worth some idle products to avoid."""

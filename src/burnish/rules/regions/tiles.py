@@ -51,7 +51,8 @@ def product_tiles(
         stage_bytes = BK * (BM * itemsizes[0] + BN * itemsizes[1])
         room = card.shared_bytes // (2 if crowded and BM * BN <= 128 * 128 else 1) - 2048
         stages = min(steps + 1, 3 if crowded and steps < 9 else 4 if crowded else 5, room // stage_bytes)
-        if stages < 2 or (splits > 1 and (steps < 2 or crowded)):
+        bulky = splits * M * N > max(2**22, K * (M + N))  # Its parts outweigh the operands.
+        if stages < 2 or (splits > 1 and (steps < 2 or crowded or bulky)):
             continue
         step = max(BM * BN * BK * itemsizes[1] / (8192 if BM >= 64 else 4096), stage_bytes / 40)
         step = max(step, 120 if crowded else 260) * (1 + has_prologue)
@@ -65,6 +66,13 @@ def product_tiles(
     if K <= 512 and B * M * N > 2**22:
         shortlist += [[*tile[:2], 32, tile[3], 3, 1, 0] for tile in (whole[0], shortlist[-1]) if tile[2] > 32]
     return shortlist
+
+
+def large_linear_tiles(card: Card, sizes: tuple[int, ...]) -> list[Tile]:
+    """One wide program on each processor, or two that take turns on its tensor cores."""
+    if card.shared_bytes < Card.shared_bytes or math.prod(sizes) < 2**30:  # Hopper has that much.
+        return []
+    return [[128, 256, 64, 8, 4, card.processors], [128, 128, 64, 4, 3, 2 * card.processors]]
 
 
 def window_tiles(pixels: int, channels: int, is_planar: bool) -> list[Tile]:
