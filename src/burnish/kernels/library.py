@@ -40,8 +40,10 @@ def cudnn_convolution(
             return torch.cudnn_convolution_add_relu(x, weight, residual[0], 1.0, bias.flatten(), *geometry)
         return torch.cudnn_convolution_relu(x, weight, bias.flatten(), *geometry)
     if x.dim() == 3:  # PyTorch keeps channels last only from two dimensions on.
-        flat: Any = ([first, *sizes] for first, sizes in zip((1, 0, 1), window, strict=True))
-        y = F.conv2d(x.unsqueeze(2), weight.unsqueeze(2), None, *flat, geometry[-1]).squeeze(2)
+        stride, padding, dilation = ([first, *sizes] for first, sizes in zip((1, 0, 1), window, strict=True))
+        y = F.conv2d(
+            x.unsqueeze(2), weight.unsqueeze(2), None, stride, padding, dilation, geometry[-1]
+        ).squeeze(2)
     else:
         y = getattr(F, f"conv{x.dim() - 2}d")(x, weight, None, *geometry)
     if pool:

@@ -28,7 +28,7 @@ def read_attention(graph: Graph, node: Node) -> Call | None:
         scale = value(args[0]).shape[-1] ** -0.5 if named["scale"] is None else named["scale"]
         args, grouped = (*args[:3], named["attn_mask"], named["is_causal"], scale), named["enable_gqa"]
     names = ("q", "k", "v", "bias", "causal", "scale", "activation")
-    given = dict(zip(names, (*args, "softmax"), strict=False))
+    given: dict[str, Any] = dict(zip(names, (*args, "softmax"), strict=False))
     (q, k, v), mask = map(value, args[:3]), given["bias"]
     is_boolean = mask is not None and value(mask).dtype == torch.bool
     if not fits(node, *args[:3], *[mask] * (mask is not None and not is_boolean)):
