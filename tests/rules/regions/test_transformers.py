@@ -46,7 +46,7 @@ def test_a_decoder_in_16_bits_needs_no_more():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", LAUNCHES)
+@pytest.mark.parametrize("name", MODELS)
 def test_any_candidates_give_the_references_answer(name):
     lowered = lower(name, device="cuda")
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

@@ -16,6 +16,7 @@ from burnish.rules.simplify_masks import read_mask
 
 ATTENTIONS = (aten.scaled_dot_product_attention.default, attention, activated_attention)
 _WIDEST_HEAD = 256
+_WIDEST_ROTATION = 2**12
 
 
 def read_attention(graph: Graph, node: Node) -> Call | None:
@@ -111,7 +112,7 @@ def _swapped_in(cat: Any) -> Any:
         source, dim, *bounds = arguments(half).values()
         if source is not x or dim % rank != rank - 1 or features[slice(*bounds)] != wanted:
             return None
-    return x if len(features) == 2 * middle else None
+    return x if len(features) == 2 * middle <= _WIDEST_ROTATION else None
 
 
 def _unrepeated(x: Node) -> Node:

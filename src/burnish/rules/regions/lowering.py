@@ -44,7 +44,8 @@ class Lowered:
     def is_promising(self) -> bool:
         """Each leftover op is a pass that Inductor might fuse away, so where they move much it wins."""
         left, covered = (sum(map(_traffic, filter(f, self.graph.fx.nodes))) for f in (is_leftover, is_region))
-        return bool(self.regions) and (self.leftovers <= _FEW_LEFTOVERS or left <= covered // 8)
+        are_few = self.leftovers <= max(_FEW_LEFTOVERS, len(self.regions) // 8)
+        return bool(self.regions) and (are_few or left <= covered // 8)
 
     @property
     def has_branches(self) -> bool:
