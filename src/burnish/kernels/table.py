@@ -13,14 +13,20 @@ from burnish.kernels import (
     convolution,
     depthwise,
     elementwise,
+    embedding,
+    large_linear,
     library,
     matmul,
     norm,
     pooling,
+    rotary,
 )
 from burnish.kernels.small_linear import small_linear, small_linear_twin
 
 Function = Callable[..., torch.Tensor]
+
+RESULTS = ("out", "keep", "keep_k", "keep_v")
+"""The arguments that a function writes."""
 
 TWIN: dict[Function, Function] = {
     convolution.convolution: convolution.convolution_twin,
@@ -31,10 +37,13 @@ TWIN: dict[Function, Function] = {
     pooling.mean: pooling.mean_twin,
     norm.layer_norm: norm.layer_norm_twin,
     attention.flash_attention: attention.flash_attention_twin,
+    embedding.embedding: embedding.embedding_twin,
+    rotary.rotary: rotary.rotary_twin,
     elementwise.elementwise: elementwise.elementwise_twin,
 }
 _OTHERS: tuple[Function, ...] = (
     by_taps.convolution_by_taps,
+    large_linear.large_linear,
     library.cudnn_convolution,
     library.cublas_linear,
     library.library_einsum,

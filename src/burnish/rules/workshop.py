@@ -35,6 +35,10 @@ _FEWER_LAUNCHES = (
     "name_activations",
     "pool_first",
     "fuse_attention",
+    "name_linears",
+    "name_norms",
+    "simplify_masks",
+    "slice_first",
 )
 _OLDEST_GPU = (8, 0)
 _DRAWS_FOR_PARTS = 4

@@ -15,6 +15,7 @@ from burnish.core.region import Region
 from burnish.graph.graph import is_constant, value
 from burnish.kernels.by_taps import rounded
 from burnish.kernels.matmul import read_equation
+from burnish.kernels.places import collapse
 from burnish.kernels.table import version
 from burnish.rules.regions import tiles
 from burnish.rules.regions.calls import storage
@@ -50,6 +51,13 @@ def describe(node: Node, card: Card, redirected: set[int | None], known: dict[No
     return Region(family, arguments, tuple(dict.fromkeys(map(json.dumps, found))), version())
 
 
+def _is_matrix(x: torch.Tensor) -> bool:
+    """Whether its rows are whole and evenly spaced."""
+    rows = collapse(list(zip(x.shape[:-1], x.stride(), strict=False)))
+    spaced = len(rows) == 1 and rows[0][1] >= x.shape[-1] and rows[0][1] % 8 == x.storage_offset() % 8 == 0
+    return x.is_contiguous() or (spaced and x.stride(-1) == 1)
+
+
 class _Lister:
     """One method a family."""
 
@@ -80,18 +88,21 @@ class _Lister:
             yield from self._products(sizes, staged)
             yield from self._in_lines(sizes, staged) if cell == 1 else ()
         else:
-            yield from self._products(sizes, by_column=is_planar and taps > 1)
+            # Windows that lie far apart, as a vision transformer's patches do, are read along their lines.
+            is_apart = min(self._given["window"][0][-1], weight.shape[-1]) >= 8
+            yield from self._products(sizes, by_column=is_planar and taps > 1 and not is_apart)
             yield from self._products(sizes, staged=True) if is_wide and self._given.get("before") else ()
 
     def matmul(self) -> Iterator[Candidate]:
         terms, size, groups = read_equation(self._given["equation"], self._x, self._weight)
+        sizes = tuple(math.prod(size[i] for i in group) for group in groups)
         if self._may_touch("weight"):
             staged = self._is_altered or not self._may_touch("x")
             if terms[1] == "nk" and terms[0][-1] == "k" and terms[2] == f"{terms[0][:-1]}n":
-                yield self._cublas(staged or not self._x.is_contiguous())
+                yield (library := self._cublas(staged or not _is_matrix(self._x)))
+                yield from () if staged or library["direct"] else self._large_linear(sizes)
             else:
                 yield {"function": "library_einsum", "staged": staged}
-        sizes = tuple(math.prod(size[i] for i in group) for group in groups)
         yield from self._products(sizes)
         yield from self._products(sizes, staged=True) if self._given.get("before") else ()
 
@@ -122,13 +133,20 @@ class _Lister:
 
     def flash_attention(self) -> Iterator[Candidate]:
         q, v = self._given["q"], self._given["v"]
-        if self._given["activation"] == "softmax" and all(map(self._may_touch, ("q", "k", "v", "bias"))):
+        # A library would build a bias from `visible` in each layer, and its backends differ on a hidden row.
+        is_plain = self._given["activation"] == "softmax" and "visible" not in self._given
+        if is_plain and all(map(self._may_touch, ("q", "k", "v", "bias"))):
             for backend in ("CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION"):
                 yield {"function": "library_attention", "backend": backend, "direct": self._is_free}
         row_bytes = sum(max(16, next_power_of_2(x.shape[-1])) for x in (q, v)) * q.itemsize
         yield from (
             {"tile": t} for t in tiles.attention_tiles(self._card, q.shape[-2], v.shape[-2], row_bytes)
         )
+
+    def embedding(self) -> Iterator[Candidate]:
+        yield {"tile": [1024, 4]}
+
+    rotary = embedding
 
     def elementwise(self) -> Iterator[Candidate]:
         yield {"tile": [1024, 4]}
@@ -145,6 +163,15 @@ class _Lister:
             if by_column:  # Each element has an address of its own, and those take the registers.
                 tile = [*tile[:2], min(tile[2], 32), *tile[3:6], 1]
             yield {"tile": tile, "staged": staged}
+
+    def _large_linear(self, sizes: tuple[int, ...]) -> Iterator[Candidate]:
+        operands = self._x, self._weight
+        if all(
+            t.itemsize == 2 and t.is_contiguous() and t.shape[-1] % 8 == t.storage_offset() % 8 == 0
+            for t in operands
+        ):
+            for tile in tiles.large_linear_tiles(self._card, sizes):
+                yield {"function": "large_linear", "tile": tile}
 
     def _in_lines(self, sizes: tuple[int, ...], staged: bool) -> Iterator[Candidate]:
         """Narrow tiles starve the tensor cores, which is worth some idle products to avoid."""
@@ -183,11 +210,13 @@ class _Lister:
             )
         fused += bool(fused and len(after) > 1 and after[1][0] in ("relu", "gelu_tanh"))
         direct = self._is_free and self._out.is_contiguous() and self._out.dtype == weight.dtype
+        ragged = len(weight) % 8 if self._out.numel() >= _WORTH_TUNING and len(weight) > 8 else 0
         return {
             "function": "cublas_linear",
             "staged": staged,
             "fused": fused,
-            "direct": direct and fused == len(after),
+            "direct": direct and fused == len(after) and not ragged,
+            "ragged": ragged,
         }
 
     @property
