@@ -15,7 +15,7 @@ from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Verdict
 from burnish.judge.judge import Judge
 from burnish.problems.cuda import as_program
-from burnish.problems.files import read_source
+from burnish.problems.files import read_program
 from burnish.runs.run import Run, read_model, read_problem, read_result
 from burnish.workers.machine import Crew, Machine
 
@@ -83,7 +83,7 @@ def paired(problem: Place, program: Path | None, given: Given, chosen: dict[str,
     with Machine(settings.device) as machine, opened(problem, given, machine, like) as reference:
         if program and source is None:
             is_kernel = reference.kind == "cuda" and program.suffix in (".cu", ".toml")
-            source = as_program(reference, program) if is_kernel else read_source(program, "program")
+            source = as_program(reference, program) if is_kernel else read_program(program)
         subject = Program(source, label=program.absolute().name) if program and source is not None else None
         reference = dataclasses.replace(reference, seed=reference.seed if seed is None else seed)
         yield Pair(reference, subject, settings, machine)

@@ -32,6 +32,9 @@ def optimize(
     progress: Listener | None = None,
 ) -> Result:
     Run.check_free(out)
+    check_agents(settings)
+    if progress and (given != Given() or not Path(problem).is_file()):
+        progress(Progress("loading the model"))
     with (
         contextlib.nullcontext(machine) if machine else Machine(settings.judge.device) as machine,
         opened(problem, given, machine) as reference,
@@ -42,8 +45,6 @@ def optimize(
 def start(
     problem: Problem, out: Path, settings: Settings, machine: Machine, progress: Listener | None
 ) -> Result:
-    Run.check_free(out)
-    _check_agents(settings)
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
     with Run.create(out, dataclasses.replace(problem, seed=settings.search.seed), settings) as run:
         try:
@@ -70,7 +71,7 @@ def resume(
         finished = _finished(folder)
         if finished and settings == stored:
             return finished
-        _check_agents(settings)
+        check_agents(settings)
         require_intact(run.journal.problem)
         if finished:
             # First, or a kill would leave a Run that looks finished under its new settings.
@@ -105,7 +106,7 @@ def _conduct(run: Run, shared: Machine | None, device: str | None, progress: Lis
                     listener(Progress("out of memory; waiting for a larger share of the device"))
 
 
-def _check_agents(settings: Settings) -> None:
+def check_agents(settings: Settings) -> None:
     if settings.search.strategy != "auto" and not settings.uses_llm:
         raise UsageError(
             f"The strategy {settings.search.strategy} needs a language model. Give one with --llm."

@@ -15,7 +15,7 @@ from torch import nn
 
 from burnish.api.config import read_overrides, settings_from
 from burnish.api.load import load_bound
-from burnish.api.optimize import Listener, start
+from burnish.api.optimize import Listener, check_agents, start
 from burnish.api.staging import staged
 from burnish.calls.packing import tensors_in
 from burnish.core.errors import UsageError
@@ -88,6 +88,7 @@ def optimize(
     chosen = settings_from(read_overrides(None if config is None else Path(config), (), flags), usual)
     folder = _free_folder(type(model).__name__) if out is None else Path(out)
     Run.check_free(folder)
+    check_agents(chosen)
     with (
         Machine(chosen.judge.device) as machine,
         staged(model, calls, machine, dynamic_shapes=dynamic_shapes, compare=compare) as stage,

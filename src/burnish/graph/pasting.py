@@ -2,18 +2,22 @@
 
 import ast
 import functools
-import importlib
-import inspect
+import importlib.util
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 
 def paste(functions: Iterable[Any]) -> list[str]:
     """Imports and definitions, each after those that it uses."""
+    return paste_named((function.__module__, function.__name__) for function in functions)
+
+
+def paste_named(names: Iterable[tuple[str, str]]) -> list[str]:
+    """By module and name. It imports none of them, so it serves the driver, which has no torch."""
     found: dict[str, None] = {}
     seen: set[tuple[str, str]] = set()
-    for function in functions:
-        found |= dict.fromkeys(_needs(function.__module__, function.__name__, seen))
+    for module, name in names:
+        found |= dict.fromkeys(_needs(module, name, seen))
     return list(found)
 
 
@@ -40,7 +44,8 @@ def _globals_read(definition: ast.stmt) -> list[str]:
 
 @functools.cache
 def _definitions(module: str) -> dict[str, tuple[ast.stmt, str]]:
-    source = inspect.getsource(importlib.import_module(module))
+    spec: Any = importlib.util.find_spec(module)
+    source = spec.loader.get_source(module)
     lines = source.split("\n")
     found: dict[str, tuple[ast.stmt, str]] = {}
     for node in ast.parse(source).body:

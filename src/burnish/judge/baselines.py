@@ -7,12 +7,11 @@ from typing import Literal
 
 import jinja2
 
-from burnish.calls.packing import Packing, map_tensors
 from burnish.core.problem import Facts, Problem
 from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings
 from burnish.graph.linking import avoid_clashes
-from burnish.graph.pasting import paste
+from burnish.graph.pasting import paste_named
 from burnish.graph.sections import giving_way
 from burnish.judge.entrant import Entrant
 
@@ -76,7 +75,7 @@ class Baselines:
         text = Path(__file__).with_name("baseline.py.jinja").read_text()
         template = jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True)
         own = template.render(
-            packing="\n\n\n".join(paste([Packing, map_tensors])),
+            packing="\n\n\n".join(paste_named([("burnish.calls.packing", "map_tensors")])),
             device="cuda" if self._on_gpu else "cpu",
             compiler=compiler,
             dtype=dtype,

@@ -20,12 +20,13 @@ from burnish.calls.keywords import joined
 from burnish.calls.packing import map_tensors
 from burnish.core.errors import ProblemError
 from burnish.core.problem import CONSTANTS, EXAMPLES, WEIGHTS, Problem
+from burnish.problems.neighbours import bundle
 from burnish.problems.variation import varied
 
 PROBLEM_MODULE = "_judged_problem"
 _PADDINGS = ("right", "left")
 _ADVICE = {
-    FileNotFoundError: "A copy of it runs in a folder of its own, so name files by absolute path.",
+    FileNotFoundError: "It runs in a folder of its own, so name files by absolute path or from __file__.",
     ModuleNotFoundError: "Install that module, or put its file beside the problem.",
 }
 
@@ -191,8 +192,8 @@ class Reference:
             if self.problem.kind == "cuda":  # Its Python is ours, and the message holds the compiler's.
                 raise ProblemError(f"The kernel {self.problem.name} does not run. {error}") from error
             frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(Path.cwd() / "problem.py")]
-            place = f" at line {lines[-1]}" if lines else ""
+            line = bundle.place(self.problem.source, str(Path.cwd() / "problem.py"), frames)
+            place = f" at {line}" if line else ""
             cause = str(error).strip().partition("\n")[0]
             advice = next(
                 (text for kind, text in _ADVICE.items() if isinstance(error, kind)),
