@@ -6,13 +6,14 @@ Usage: python benchmarks/architectures.py DIR [NAME...]
 import multiprocessing
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
 from burnish.api.config import settings_from
 from burnish.api.opening import Given
 from burnish.api.optimize import optimize
+from burnish.core.errors import BurnishError
 from burnish.report.progress import Board
 from burnish.studies.folder import write_results
 from burnish.studies.results import Row, tally
@@ -77,7 +78,8 @@ def save_checkpoint(name: str, folder: Path) -> None:
 
 
 def main(out: Path, names: list[str]) -> None:
-    rows: dict[str, Row] = {}
+    rows: list[Row] = []
+    out.mkdir(parents=True)
     with (
         tempfile.TemporaryDirectory() as checkpoints,
         ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as processes,
@@ -86,22 +88,23 @@ def main(out: Path, names: list[str]) -> None:
         ThreadPoolExecutor(machine.width) as threads,
     ):
 
-        def run(name: str) -> None:
+        def run(name: str) -> Row:
             processes.submit(save_checkpoint, name, folder := Path(checkpoints, name)).result()
             spec, *dims = MODELS[name]
             given, progress = Given(dims=tuple(dims)), board.line(name)
-            result = optimize(
-                spec.format(folder), out / name, SETTINGS, given=given, machine=machine, progress=progress
-            )
-            rows[name] = Row.of(name, result)
+            try:
+                result = optimize(
+                    spec.format(folder), out / name, SETTINGS, given=given, machine=machine, progress=progress
+                )
+            except BurnishError as error:
+                board.log(f"{name}: {error}")
+                return Row(name, "error", str(error))
+            return Row.of(name, result)
 
-        futures = [threads.submit(run, name) for name in names]
-        errors = [error for future in futures if (error := future.exception())]
-        write_results(
-            out, tally([rows[x] for x in names if x in rows], names, SETTINGS, None, machine.environment)
-        )
-    if errors:
-        raise BaseExceptionGroup("Some models could not be optimized.", errors)
+        for future in as_completed([threads.submit(run, name) for name in names]):
+            rows.append(future.result())
+            rows.sort(key=lambda row: row.problem)
+            write_results(out, tally(rows, names, SETTINGS, None, machine.environment))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def statuses(judge, init, *forwards, top=""):
     return [v.status for v in judge.judge([Program(program_source(text, init, top)) for text in forwards])]
 
 
-def test_each_example_is_checked_as_it_is_and_masks_are_padded_on_both_sides(cpu, tmp_path):
+def test_each_example_is_checked_as_it_is_and_masks_are_padded_at_both_ends(cpu, tmp_path):
     ids, mask = torch.arange(24).view(2, 12), torch.ones(2, 12, dtype=torch.long)
     harness, buckets = store_examples([((ids + n,), {"y": mask}) for n in (0, 20)], tmp_path)
     source = problem_source(f"return {POOLED}", TABLE)
@@ -94,5 +94,5 @@ def test_a_variation_keeps_what_a_tensor_means(seed):
     other = varied(image, "")
     assert other.stride() == image.stride() and 0 <= other.min() < other.max() <= 1 and not other.equal(image)
     mask = torch.tensor([[1, 1, 1, 1], [1, 0, 0, 0]])
-    left, right = varied(mask, "left"), varied(mask, "right")
-    assert not left[0, 0] and not right[0, -1] and left.any(1).all() and (left <= mask).all()
+    left, right = varied(mask, "start"), varied(mask, "end")
+    assert left[0, :2].tolist() == [1, 0] and not right[0, -1] and left.any(1).all() and (left <= mask).all()

@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
 from burnish.judge.rounding import Rounded
 
@@ -34,3 +35,12 @@ def test_only_products_are_rounded_and_their_operands_are_left_alone():
         product, total = x @ x, x + x
     assert torch.equal(product, product.bfloat16().float()) and not torch.equal(product, x @ x)
     assert torch.equal(total, x + x) and torch.equal(x, before)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_attention_takes_a_mask_of_any_length(device):
+    q, mask = torch.randn(2, 3, 25, 8, device=device), torch.rand(2, 1, 1, 25, device=device) > 0.3
+    exact = F.scaled_dot_product_attention(q, q, q, mask)
+    with Rounded("fp16"):
+        rounded = F.scaled_dot_product_attention(q, q, q, mask)
+    assert 0 < (rounded - exact).abs().max() < 0.02

@@ -139,7 +139,7 @@ class Examiner:
             self._synchronize()
 
     def _draws(self, count: int) -> list[Inputs]:
-        """The user's examples as they are, then fresh draws. Odd and even seeds pad masks on either side."""
+        """The user's examples as they are, then fresh draws. Odd and even seeds pad masks at either end."""
         draws = [self._inputs(self._reference.draw(2 * secrets.randbits(62) + i % 2)) for i in range(count)]
         if examples := list(map(self._inputs, self._reference.examples())):
             model = self._reference.model()

@@ -28,16 +28,27 @@ class Rounded(TorchDispatchMode):
         name = func.overloadpacket.__name__
         if name not in _PRODUCTS and not name.startswith("_scaled_dot_product"):
             return func(*args, **(kwargs or {}))
-        args, kwargs = self.round((args, kwargs or {}))
+        rounded = self._round_copy if name in _PRODUCTS else self._round_with_strides
+        args, kwargs = tree_map_only(torch.Tensor, rounded, (args, kwargs or {}))
         return tree_map_only(torch.Tensor, self._round_in_place, func(*args, **kwargs))
 
     def round(self, tree: Any) -> Any:
-        return tree_map_only(torch.Tensor, lambda x: self._round_in_place(x.clone()), tree)
+        return tree_map_only(torch.Tensor, self._round_copy, tree)
 
     def overflows_fp16(self) -> bool:
         by_device = {x.device for x in self._largest if self._precision == "fp16"}
         tops = (torch.stack([x for x in self._largest if x.device == device]).max() for device in by_device)
         return any(top.item() > torch.finfo(torch.float16).max for top in tops)
+
+    def _round_copy(self, x: torch.Tensor) -> torch.Tensor:
+        return self._round_in_place(x.clone())
+
+    def _round_with_strides(self, x: torch.Tensor) -> torch.Tensor:
+        """Fused attention refuses a mask whose rows have lost the padding that aligns them."""
+        span = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True)) + 1
+        if not x.numel():
+            return x
+        return self._round_copy(x.as_strided((span,), (1,))).as_strided(x.shape, x.stride())
 
     def _round_in_place(self, x: torch.Tensor) -> torch.Tensor:
         if x.dtype not in (torch.float32, torch.float64) or x.numel() == 0:

@@ -24,7 +24,7 @@ from burnish.problems.neighbours import bundle
 from burnish.problems.variation import varied
 
 PROBLEM_MODULE = "_judged_problem"
-_PADDINGS = ("right", "left")
+_PADDINGS = ("end", "start")
 _ADVICE = {
     FileNotFoundError: "It runs in a folder of its own, so name files by absolute path or from __file__.",
     ModuleNotFoundError: "Install that module, or put its file beside the problem.",

@@ -6,7 +6,7 @@ _NOISE = 0.1
 
 
 def varied(x: torch.Tensor, padding: str) -> torch.Tensor:
-    """`padding` says at which end a mask loses a few more positions: "left", "right" or neither."""
+    """`padding` says where a mask loses a few more positions: at its "end", near its "start", or nowhere."""
     if x.dim() == 0 or x.numel() == 0 or x.is_complex():
         return x.clone()
     if bool(((x == 0) | (x == 1)).all()):
@@ -49,8 +49,10 @@ def _padded(mask: torch.Tensor, side: str) -> torch.Tensor:
     if not side or mask.dim() < 2 or length < 2:
         return mask.clone()
     lost = torch.randint(1, length // 2 + 1, (len(mask), *[1] * (mask.dim() - 1)))
-    kept = (torch.arange(length) >= lost).to(mask.device)
-    shorter = mask * (kept if side == "left" else kept.flip(-1))
+    place = torch.arange(length)
+    # The first stays, or a causal model has rows that see nothing, where each library has its own answer.
+    kept = (place == 0) | (place > lost) if side == "start" else place < length - lost
+    shorter = mask * kept.to(mask.device)
     return _like(mask, torch.where(shorter.bool().any(-1, keepdim=True), shorter, mask))
 
 

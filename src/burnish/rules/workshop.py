@@ -42,6 +42,8 @@ _FEWER_LAUNCHES = (
 )
 _OLDEST_GPU = (8, 0)
 _DRAWS_FOR_PARTS = 4
+_NEGLIGIBLE = 0.01
+"""Leftovers that move less than this share cannot repay the minutes that Inductor takes."""
 
 
 class Workshop:
@@ -106,7 +108,10 @@ class Workshop:
         except Exception as error:  # The library's route must not be lost to a graph that cannot be cut.
             return {"steps": [], "leftovers": 0, "notes": [f"Kernels do not fit this model: {cause(error)}"]}
         useful = {step for piece in pieces for step in piece.useful(steps)}
-        leftovers = sum(piece.lower(steps).leftovers for piece in self._pieces) + bool(self._whole.uncaptured)
+        lowered = [piece.lower(steps) for piece in self._pieces]
+        leftovers = sum(x.leftovers for x in lowered if x.left_share >= _NEGLIGIBLE) + bool(
+            self._whole.uncaptured
+        )
         return {"steps": [step for step in steps if step in useful], "leftovers": leftovers}
 
     def regions(self, steps: list[str]) -> list[Any]:

@@ -20,7 +20,7 @@ class Lowered(Bench):
         omitted = (*INSTEAD_OF_KERNELS, MIXED_PRECISION, *without)
         self.plan = [step for step in (*self.rewrites, KERNELS, PARALLEL_STREAMS) if step not in omitted]
         self.workshop._whole.lower(self.plan)
-        self.leftovers = self.workshop.outline(self.plan)["leftovers"]
+        self.leftovers = self.workshop._whole.lower(self.plan).leftovers
         self.regions = [from_plain(Region, region) for region in self.workshop.regions(self.plan)]
         self.families = [region.family for region in self.workshop._whole.lower(self.plan).regions]
         self.tolerance = 2e-2 if HALF_PRECISION in self.plan else 3e-3 if self.device == "cuda" else 1e-4

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from burnish.core.steps import FUSE_CONVOLUTIONS, MIXED_PRECISION
-from tests.graph.bench import problem
+from tests.graph.bench import fast_path, problem
 from tests.rules.regions.hub import MODELS
 from tests.rules.regions.lowered import Lowered
 
@@ -52,7 +52,7 @@ def test_any_candidates_give_the_references_answer(name):
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         for seed in (1, 2):
             model, _ = lowered.check(lowered.source("cuda_graph", seed=seed), 2e-2)
-            assert "without_copies" in model._fast_path.__qualname__
+            assert "without_copies" in fast_path(model).__qualname__
 
 
 ATTEND = """
@@ -108,4 +108,4 @@ def test_those_candidates_write_into_each_calls_own_result(index):
     lowered = Lowered(HEAD, "fp16", device="cuda")
     choices = {region.fingerprint: index for region in lowered.regions}
     model, _ = lowered.check(lowered.workshop.emit([*lowered.plan, "cuda_graph"], choices), lowered.tolerance)
-    assert "without_copies" in model._fast_path.__qualname__
+    assert "without_copies" in fast_path(model).__qualname__

@@ -43,9 +43,14 @@ class Lowered:
     @property
     def is_promising(self) -> bool:
         """Each leftover op is a pass that Inductor might fuse away, so where they move much it wins."""
-        left, covered = (sum(map(_traffic, filter(f, self.graph.fx.nodes))) for f in (is_leftover, is_region))
         are_few = self.leftovers <= max(_FEW_LEFTOVERS, len(self.regions) // 8)
-        return bool(self.regions) and (are_few or left <= covered // 8)
+        return bool(self.regions) and (are_few or self.left_share <= 1 / 8)
+
+    @property
+    def left_share(self) -> float:
+        """The bytes that the leftovers move, over those that the Regions do."""
+        left, covered = (sum(map(_traffic, filter(f, self.graph.fx.nodes))) for f in (is_leftover, is_region))
+        return left / max(1, covered)
 
     @property
     def has_branches(self) -> bool:
