@@ -20,6 +20,7 @@ from burnish.core.steps import (
     WHOLE_MODEL,
     WITH_KERNELS,
 )
+from burnish.core.verdict import COMPILER_MARGIN
 from burnish.graph.guards import NEVER, Guard, describe_init
 from burnish.graph.shell import FastPath, Shell
 from burnish.graph.spelling import NotCapturable
@@ -42,8 +43,8 @@ _FEWER_LAUNCHES = (
 )
 _OLDEST_GPU = (8, 0)
 _DRAWS_FOR_PARTS = 4
-_NEGLIGIBLE = 0.01
-"""Leftovers that move less than this share cannot repay the minutes that Inductor takes."""
+_NEGLIGIBLE = COMPILER_MARGIN - 1
+"""Fusing away leftovers that move a smaller share could not gain what Inductor must."""
 
 
 class Workshop:
