@@ -43,7 +43,7 @@ def test_when_nothing_wins_the_model_is_the_reference(cpu, tmp_path):
     llm = Scripted(tmp_path, first=SLOW)
     result = optimize(llm.problem, llm.run, llm.settings(max_queries=3), machine=cpu)
     assert (result.status, result.origin, result.applied) == ("unchanged", "reference", ())
-    assert read_model(llm.run).startswith(PROBLEM) and "Programs: 1 correct" in result.reason
+    assert PROBLEM in read_model(llm.run) and "Programs: 1 correct" in result.reason
 
 
 def test_a_longer_program_timeout_gets_the_program_judged_again(cpu, tmp_path):

@@ -86,6 +86,8 @@ def test_a_backward_pass_is_right_or_fails_loudly():
     (x,) = bench.inputs()
     with pytest.raises(RuntimeError, match="computes no gradients in eval mode"):
         model(x).relu_().sum().backward()
+    with pytest.raises(RuntimeError, match="computes no gradients in eval mode"):
+        torch.autograd.grad(model(x).sum() + model.net[1].bias.sum(), model.net[1].bias)
     assert is_fast(model) and model.reference_calls == 0
     x.requires_grad_()
     assert_same(*(torch.autograd.grad(net(x).sum(), [x, net.net[0].weight]) for net in (model, reference)))
@@ -166,3 +168,22 @@ def test_a_bad_first_call_does_not_cost_the_fast_path():
         model(torch.tensor([1, 2, 99]))
     model(*bench.inputs())
     assert is_fast(model)
+
+
+def test_keywords_that_the_model_iterates_over_keep_their_order():
+    source = problem("self.net(torch.cat(list(parts.values()), 1))", NET, args="**parts")
+    bench = Bench(source.replace("[torch.randn(4, 8)]", "dict(p=torch.randn(4, 4), q=torch.randn(4, 4))"))
+    model, reference = bench.pair(bench.emit("fold_norms"))
+    for call in (bench.inputs(), dict(reversed(bench.inputs().items()))):
+        assert_same(model(**call), reference(**call))
+    assert model.reference_calls == 1
+
+
+def test_under_autocast_each_result_keeps_its_own_structure():
+    forward = "hits = [row for row in self.net(x) if row[0] > 50]\n{'hits': hits, 'count': len(hits)}"
+    bench = Bench(problem(forward, "self.net = nn.Linear(8, 8)"), "bf16")
+    model, reference = bench.pair(bench.emit("whole_model", "autocast"))
+    loud = 1e3 * reference.net.weight[:1].detach().sign().expand(4, 8)
+    for x, count in ((bench.inputs()[0], 0), (loud, 4)):
+        assert_same(result := model(x), reference(x), 0.05)
+        assert result["count"] == count

@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import types
 
 import pytest
 import torch
@@ -38,6 +39,7 @@ def accepts(example, value):
         (collections.OrderedDict(a=X), {"b": X}),
         (Pair(X, 1), (X, 1)),
         (Batch(X), Batch(X[:1])),
+        (types.SimpleNamespace(x=X), types.SimpleNamespace(x=X, mask=X)),
     ],
 )
 def test_a_guard_accepts_its_example_and_not_another_value(example, other):

@@ -10,7 +10,7 @@ from burnish.core.settings import JudgeSettings
 from burnish.judge.judge import Judge
 from burnish.problems.examples import store_examples
 from burnish.problems.stored import hashes
-from burnish.problems.variation import varied
+from burnish.problems.variation import CheckedLookups, varied
 from burnish.workers.machine import Crew
 from tests.sources import problem_source, program_source
 
@@ -96,3 +96,23 @@ def test_a_variation_keeps_what_a_tensor_means(seed):
     mask = torch.tensor([[1, 1, 1, 1], [1, 0, 0, 0]])
     left, right = varied(mask, "start"), varied(mask, "end")
     assert left[0, :2].tolist() == [1, 0] and not right[0, -1] and left.any(1).all() and (left <= mask).all()
+
+
+def test_a_reference_that_fills_the_callers_cache_is_unverifiable(judges):
+    source = problem_source("y.append(x)\nreturn self.linear(x)", LINEAR, "torch.randn(12, 24), []")
+    assert "changes a list, dict or object" in judges(source).facts.unverifiable
+
+
+def test_integer_columns_keep_their_own_ranges():
+    torch.manual_seed(0)
+    table = torch.stack([torch.randint(size, (16,)) for size in (3, 1000, 5, 7, 90)], 1)
+    other = varied(table, "")
+    assert (other.amax(0) <= table.amax(0)).all() and not other.equal(table)
+
+
+@pytest.mark.gpu
+def test_a_bad_index_in_a_variation_leaves_the_gpu_usable():
+    table = torch.nn.Embedding(3, 4).cuda()
+    with CheckedLookups(), pytest.raises(IndexError):
+        table(torch.tensor([7], device="cuda"))
+    assert table(torch.tensor([2], device="cuda")).isfinite().all()

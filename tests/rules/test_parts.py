@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from burnish.graph.sections import combined
 from tests.graph.bench import Bench, assert_same, problem
 
 DETECTOR = problem(
@@ -73,3 +74,28 @@ def test_each_part_may_have_kernels_and_a_cuda_graph():
     plan = bench.workshop.outline(["fold_norms", "cuda_graph", "kernels"])["steps"]
     model, _ = bench.check(source := bench.emit(*plan), 3e-3)
     assert "convolution(" in source and model.graph_memory
+
+
+def test_each_bucket_keeps_its_own_parts():
+    source = problem(
+        "y = self.net(x)\ny if y.sum() > 0 else -y",
+        "self.net = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Flatten(0))",
+        "torch.randn(rows, 8)",
+        top="rows = 4",
+    )
+    benches = {str(rows): Bench(source, dims={"rows": rows}) for rows in (2, 4)}
+    model, reference = benches["2"].pair(combined({key: x.emit("fold_norms") for key, x in benches.items()}))
+    model.net[1].register_forward_hook(lambda *_: pytest.fail("a part took the reference's path"))
+    for rows in (2, 4):
+        assert_same(model(x := torch.randn(rows, 8)), reference(x))
+
+
+def test_a_submodule_that_fills_a_cache_is_left_alone():
+    top = """
+    class Step(nn.Linear):
+        def forward(self, x, cache):
+            cache.append(super().forward(x))
+    """
+    forward = "self.step(x, cache := [])\ncache[0][cache[0] > 0]"
+    bench = Bench(problem(forward, "self.step = Step(8, 8)", top=top))
+    assert bench.parts["step"] == "it changes a list, dict or object that it is given"

@@ -78,7 +78,7 @@ class Campaign:
     async def _work(self) -> Result:
         halt = None
         # The last bucket is the likeliest not to run, and the first is where agents spend what is left.
-        for done, contest in enumerate(reversed(self._contests), 1):
+        for done, contest in enumerate(reversed(self._contests)):
             await contest.lab.study()
             if not contest.lab.facts.unverifiable:
                 halt = await contest.search(self._seconds_for(done), contest is self._first) or halt
@@ -96,7 +96,7 @@ class Campaign:
         return self._save(status, " ".join([summary, *remarks, *[str(halt)] * bool(halt)]))
 
     async def _judge_together(self) -> None:
-        """One file holds every bucket's winner, and is judged at each. A winner that fails there leaves."""
+        """One file holds every bucket's winner, and is judged at each. A winner that loses there leaves."""
         labels = [bucket.label for bucket in self._run.journal.problem.buckets]
         winners = {label: c.winner for label, c in zip(labels, self._contests, strict=True) if c.winner}
         while True:
@@ -110,7 +110,7 @@ class Campaign:
                 (lab := self._lab(index, True)).announce("final judgement of all buckets together")
                 verdicts[label] = (await lab.judge(key, [program], final=True))[0].verdict
                 await lab.release()
-            if not (faulty := [label for label in winners if not verdicts[label].correct]):
+            if not (faulty := [label for label in winners if Judged(program, verdicts[label]).speed <= 1]):
                 break
             del winners[faulty[-1]]
         self._together = Judged(program, Verdict.over(verdicts))
@@ -137,12 +137,12 @@ class Campaign:
         lab = RunLab(self._run, self._crew, self._asker, self._progress, bucket, every_baseline)
         return self._labs.enter_context(lab)
 
-    def _seconds_for(self, count: int) -> float | None:
-        """Until the search for so many buckets must have ended."""
+    def _seconds_for(self, done: int) -> float | None:
+        """The next bucket's share of the time that is left, after so many others."""
         if (cap := self._settings.budget.max_time) is None:
             return None
         for_all = max(_SEARCH_SHARE * cap, cap - _FINAL_RESERVE_S * len(self._contests))
-        return for_all * count / len(self._contests) - self._elapsed_s
+        return (for_all - self._elapsed_s) / (len(self._contests) - done)
 
     @property
     def _best(self) -> Judged | None:

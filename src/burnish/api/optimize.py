@@ -16,6 +16,7 @@ from burnish.core.problem import Facts, Problem
 from burnish.core.result import Progress, Result
 from burnish.core.settings import Settings
 from burnish.llm.asker import preflight
+from burnish.problems.hub.naming import hub_name
 from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result, require_intact
 from burnish.workers.machine import Crew, Machine
 
@@ -33,7 +34,7 @@ def optimize(
 ) -> Result:
     Run.check_free(out)
     check_agents(settings)
-    if progress and (given != Given() or not Path(problem).is_file()):
+    if progress and (given != Given() or hub_name(str(problem))):
         progress(Progress("loading the model"))
     with (
         contextlib.nullcontext(machine) if machine else Machine(settings.judge.device) as machine,

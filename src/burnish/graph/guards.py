@@ -29,7 +29,7 @@ class Guard:
         """The rules' Programs take any strides, but a hand-written kernel seldom does."""
         args, kwargs = split(arguments)
         tests = [f"len(args) == {len(args)}"]
-        tests.append(f"kwargs.keys() == {{{', '.join(map(literal, kwargs))}}}" if kwargs else "not kwargs")
+        tests.append(f"list(kwargs) == {literal(list(kwargs))}" if kwargs else "not kwargs")
         for name, values in (("args", dict(enumerate(args))), ("kwargs", kwargs)):
             for key, value in values.items():
                 tests += conditions(f"{name}[{literal(key)}]", value, strides)
@@ -76,6 +76,8 @@ def conditions(name: str, value: Any, strides: bool = False, depth: int = 0) -> 
         tests += [f"isinstance({name}, dict)", f"list({name}) == {literal(list(items))}"]
     elif isinstance(value, list | tuple):
         tests += [f"isinstance({name}, (list, tuple))", f"len({name}) == {len(value)}"]
+    if hasattr(value, "__dict__") and type(value).__module__ != "collections":
+        tests.append(f"sorted(getattr({name}, '__dict__', ())) == {literal(sorted(vars(value)))}")
     for key, item in items.items():
         tests += conditions(f"{name}[{literal(key)}]", item, strides, depth + 1)
     for key, item in fields.items():

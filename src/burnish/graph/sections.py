@@ -5,7 +5,7 @@ import re
 
 from burnish.graph.linking import avoid_clashes, rename, unused_name
 
-_OWN_TO_A_FAST_PATH = ("unpack", "build", "prepare", "allocate", "compute")
+_OWN_TO_A_FAST_PATH = re.compile(r"(unpack|build|prepare|allocate|compute)(_.*)?")
 _UNCHANGED = """\
 class ModelNew(Model):
     import functools as _functools
@@ -45,7 +45,7 @@ def joining(source: str, earlier: str, suffix: str) -> str:
     names = {}
     for node, text in reversed(_statements(source)):
         name = getattr(node, "name", "")
-        if name.rstrip("_") in _OWN_TO_A_FAST_PATH:
+        if _OWN_TO_A_FAST_PATH.fullmatch(name):
             names[name] = unused_name(f"{name.rstrip('_')}_{suffix}", source + earlier)
         elif text in known and not isinstance(node, ast.Expr):
             del lines[_first_line(node) - 1 : node.end_lineno]

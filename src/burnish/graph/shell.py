@@ -24,7 +24,7 @@ _HEADER = """\
 """
 _ALWAYS = (routes.Routes, guards.describe_init)
 _IF_CALLED: tuple[Any, ...] = (
-    *(first_call.packed, first_call.autocasting, first_call.search_cudnn, first_call.keep),
+    *(first_call.packed, first_call.widened, first_call.search_cudnn, first_call.keep),
     *(graphs.in_cuda_graph, graphs.without_copies, parts.with_fast_parts, turns.in_turns),
 )
 

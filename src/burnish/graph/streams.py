@@ -8,7 +8,7 @@ import torch
 
 
 def side_stream(device: torch.device) -> Any:
-    return torch.cuda.Stream(device) if device.type == "cuda" else None
+    return torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+from burnish.calls.changes import fingerprint
 from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
 from burnish.core.plain import from_plain, to_plain
@@ -22,6 +23,7 @@ from burnish.judge.mailbox import Mailbox
 from burnish.judge.probes import Oracle
 from burnish.judge.switches import switches
 from burnish.problems.reference import Reference, plain_attributes, seed_everything
+from burnish.problems.variation import CheckedLookups
 
 _LARGE_BYTES = 2**28
 _POOLED_ELEMENTS = 64
@@ -42,9 +44,11 @@ class Examiner:
         self._reference = Reference(from_plain(Problem, problem), device)
         self._on_gpu = self._reference.device.type == "cuda"
         model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
-        before = _state(model)
+        before, arguments = _state(model), inputs.arguments(copies := inputs.copies())
+        given = fingerprint(arguments)
         with self._reference.blame("forward"):
-            shape, outputs = layout.describe(invoke(model, inputs.arguments(inputs.copies())), result=True)
+            shape, outputs = layout.describe(invoke(model, arguments), result=True)
+            self._changes_arguments = fingerprint(arguments) != given
             state = _changed(before, settled := _state(model))
             if not all(torch.is_tensor(settled[name][0]) for name in state):
                 # A flag that only the first call sets is no state.
@@ -62,7 +66,7 @@ class Examiner:
             "weight_bytes": sum(x.nbytes for x in model.parameters()),
             "peak_bytes": torch.cuda.max_memory_allocated() if self._on_gpu else 4 * self._io_bytes,
         }
-        del model, inputs, outputs, before, settled
+        del model, inputs, outputs, before, settled, arguments, copies
         self._release()
         return found
 
@@ -103,7 +107,7 @@ class Examiner:
             "mailbox": self._mailbox.address,
             "notes": notes,
             "switches": switches(),
-            "unverifiable": _why_unverifiable(repeats, any(powerful)),
+            "unverifiable": _why_unverifiable(repeats, any(powerful), self._changes_arguments),
         }
 
     def stage(self, weights: int, probes: list[int]) -> list[layout.Layout]:
@@ -232,7 +236,8 @@ def _changed(before: dict[str, tuple[Any, ...]], after: dict[str, tuple[Any, ...
 
 def _runs(model: nn.Module, inputs: Inputs) -> bool:
     try:
-        invoke(model, inputs.arguments(inputs.copies()))
+        with CheckedLookups():
+            invoke(model, inputs.arguments(inputs.copies()))
     except torch.OutOfMemoryError:
         raise
     except Exception:  # A variation on an example may break a rule that only the model knows.
@@ -240,7 +245,12 @@ def _runs(model: nn.Module, inputs: Inputs) -> bool:
     return True
 
 
-def _why_unverifiable(repeats: bool, powerful: bool) -> str | None:
+def _why_unverifiable(repeats: bool, powerful: bool, changes_arguments: bool) -> str | None:
+    if changes_arguments:
+        return (
+            "The reference changes a list, dict or object that it is given, such as a key-value cache, and "
+            "the judge follows only tensors. Wrap it to take the old values and return the new ones."
+        )
     if not repeats:
         return "The reference gives different answers to the same input: it is random, or keeps state."
     if not powerful:

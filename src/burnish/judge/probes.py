@@ -175,6 +175,8 @@ class Oracle:
             return [x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)]
         with without_tf32():
             truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
+        if [x.shape for x in truth] != [x.shape for x in native]:  # Rounding moved a value past a threshold.
+            truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
         if [x.shape for x in truth] != [x.shape for x in native]:
             raise ProblemError(
                 "The reference returns other shapes when it gets the same input again, so nothing can be "

@@ -1,8 +1,22 @@
 """Further inputs like a user's example, which keep what its tensors mean."""
 
+from typing import Any
+
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 _NOISE = 0.1
+
+
+class CheckedLookups(TorchDispatchMode):
+    """Raises on an index outside an embedding, which on a GPU would ruin the process's context."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket.__name__.lstrip("_").startswith("embedding") and args[1].is_cuda:
+            table, indices = args[:2]
+            if not indices.is_floating_point() and bool(((indices < 0) | (indices >= len(table))).any()):
+                raise IndexError("index out of range in an embedding")
+        return func(*args, **(kwargs or {}))
 
 
 def varied(x: torch.Tensor, padding: str) -> torch.Tensor:
@@ -36,7 +50,9 @@ def is_distribution(x: torch.Tensor) -> bool:
 
 
 def _redrawn(x: torch.Tensor) -> torch.Tensor:
-    """Each value is one of its own row, so it is a valid index. Offsets stay in order, between their ends."""
+    """From its own column, since each may index another table; else its row. Offsets stay in order."""
+    if x.dim() > 1 and not bool((x == x[:1]).all()):
+        return _like(x, x.gather(0, torch.randint(len(x), x.shape).to(x.device)))
     drawn = x.gather(-1, torch.randint(x.shape[-1], x.shape).to(x.device))
     if x.shape[-1] > 3 and bool((x[..., 1:] >= x[..., :-1]).all()):
         drawn = torch.cat([x[..., :1], drawn[..., 1:-1].sort().values, x[..., -1:]], -1)

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from burnish.calls.changes import fingerprint
 from burnish.calls.keywords import invoke, joined
-from burnish.calls.packing import map_tensors
+from burnish.calls.packing import map_tensors, tensors_in
 from burnish.core.result import Part
 from burnish.graph.guards import Guard
 from burnish.graph.spelling import NotCapturable
+from burnish.problems.variation import CheckedLookups
 from burnish.rules.mixed_precision import Sample
 from burnish.rules.piece import Piece
 
@@ -45,21 +47,28 @@ class Parts:
 
     def _record(self, modules: list[nn.Module], arguments: list[Any]) -> dict[nn.Module, Calls]:
         calls: dict[nn.Module, Calls] = {module: {} for module in modules}
+        given: list[Any] = []
 
         def note(module: nn.Module, args: Any, kwargs: Any) -> None:
+            given.append((fingerprint((args, kwargs)), tensors_in((args, kwargs))))
             try:
-                guard = Guard.of(given := joined(args, kwargs))
+                guard = Guard.of(call := joined(args, kwargs))
             except NotCapturable as reason:
                 self._refusals[module] = str(reason)
             else:
                 if guard not in calls[module] and len(calls[module]) <= _MOST_SHAPES:
-                    calls[module][guard] = map_tensors(torch.clone, given)
+                    calls[module][guard] = map_tensors(torch.clone, call)
+
+        def compare(module: nn.Module, args: Any, kwargs: Any, _: Any) -> None:
+            if given.pop()[0] != fingerprint((args, kwargs)):
+                self._refusals[module] = "it changes a list, dict or object that it is given"
 
         with contextlib.ExitStack() as hooks:
             for module in modules:
                 hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
+                hooks.enter_context(module.register_forward_hook(compare, with_kwargs=True))
             # A variation on an example may raise. The calls up to there are real all the same.
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(Exception), CheckedLookups():
                 invoke(self._model, map_tensors(torch.clone, arguments))
         return calls
 

@@ -64,18 +64,18 @@ def packed(run: Run, call: FirstCall) -> Run:
     return lambda *tensors: pack(run(*tensors))
 
 
-def autocasting(call: FirstCall, device: torch.device, dtype: torch.dtype, compile_it: bool = False) -> Run:
-    expected, forward = call.expected(), call.forward
-    result = Packing(expected)
-    dtypes = [x.dtype for x in result.take(expected)]
+def widened(run: Run, call: FirstCall, narrow: torch.dtype) -> Run:
+    """Undoes what autocast does to a result's dtypes. Each call's result may have a structure of its own."""
+    first = Packing(expected := call.expected())
+    dtypes = {path: x.dtype for path, x in zip(first.paths, first.take(expected), strict=True)}
+    usual = {} if narrow in dtypes.values() else {narrow: torch.float32}
 
-    def narrow(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
-        with torch.autocast(device.type, dtype, cache_enabled=False):
-            tensors = result.take(forward(*args, **kwargs))
-        return [x.to(wanted) for x, wanted in zip(tensors, dtypes, strict=True)]
+    def run_and_widen(*tensors: torch.Tensor) -> Any:
+        packing = Packing(result := run(*tensors))
+        pairs = zip(packing.paths, packing.take(result), strict=True)
+        return packing.pack([x.to(dtypes.get(path) or usual.get(x.dtype, x.dtype)) for path, x in pairs])
 
-    run = call.through(torch.compile(narrow, dynamic=False) if compile_it else narrow)
-    return lambda *tensors: result.pack(run(*tensors))
+    return run_and_widen
 
 
 def search_cudnn(run: Run, call: FirstCall) -> None:

@@ -21,7 +21,8 @@ def graph_room(shared: Shared, device: torch.device) -> int:
 def record(run: Run, static: Sequence[Any], device: torch.device, graph: Any) -> tuple[Any, int]:
     """The recorded call's result, and the bytes that the graph keeps to itself."""
     with torch.cuda.device(device):
-        stream = torch.cuda.Stream()
+        # Streams come from a small pool for each priority, and another thread's work must not be recorded.
+        stream = torch.cuda.Stream(priority=-1)
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(2):

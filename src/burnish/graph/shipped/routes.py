@@ -49,10 +49,10 @@ class Routes:
             return self.otherwise(*args, **kwargs)
         with torch.no_grad():
             result = self.call(args, kwargs, True)
-        if (weight := next((x for x in self.weights if x.requires_grad), None)) is None:
+        if not (weights := [x for x in self.weights if x.requires_grad]):
             return result
         packing = Packing(result)
-        return packing.pack(NoGradients.apply(weight, packing.take(result))) if packing.paths else result
+        return packing.pack(NoGradients.apply(packing.take(result), *weights)) if packing.paths else result
 
     def first_call(self, build: Any, args: Any, kwargs: Any, tensors: Sequence[torch.Tensor]) -> Any:
         """Compiles and records, while other threads wait."""
@@ -60,9 +60,7 @@ class Routes:
             if build not in self.runs:
                 try:
                     self.runs[build] = None  # The reference may call itself.
-                    call = FirstCall(
-                        self.forward, (args, by_bucket(kwargs, self.buckets, build)), tensors, self.shared
-                    )
+                    call = FirstCall(self.forward, (args, kwargs), tensors, self.shared)
                     # Tensors made in inference mode could not be written to outside it.
                     with torch.inference_mode(False), torch.no_grad():
                         run = build(self.module, call)
@@ -87,19 +85,24 @@ class Routes:
         return run(*tensors) if (run := self.runs[build]) else self.otherwise(*args, **kwargs)
 
     @functools.cached_property
-    def parameters(self) -> tuple[list[str], dict[str, Any]]:
-        """The names that may be passed either way, and the defaults."""
+    def parameters(self) -> tuple[list[str], set[str], dict[str, Any]]:
+        """The names that may be passed either way, all that may be keywords, and the defaults."""
         known = inspect.signature(self.forward).parameters.values()
         names = [p.name for p in known if p.kind == p.POSITIONAL_OR_KEYWORD]
         defaults = {p.name: p.default for p in known if p.default is not p.empty}
-        return ([], {}) if any(p.kind == p.POSITIONAL_ONLY for p in known) else (names, defaults)
+        named = {p.name for p in known if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        return (
+            ([], set(), {}) if any(p.kind == p.POSITIONAL_ONLY for p in known) else (names, named, defaults)
+        )
 
     def respelled(self, args: Any, kwargs: Any, bucket: Bucket) -> Any:
         """The same call, with its arguments passed by position and by name as the bucket's are."""
-        names, defaults = self.parameters
+        names, named, defaults = self.parameters
         given = dict(zip(names, args, strict=False)) | kwargs
         wanted, values = [*names[: bucket.positional], *bucket.keywords], defaults | given
-        if len(given) < len(args) + len(kwargs) or len(names) < bucket.positional:
+        # A model may iterate over the keywords that it has no parameter for, so their order counts.
+        loose = [[name for name in some if name not in named] for some in (kwargs, bucket.keywords)]
+        if loose[0] != loose[1] or len(given) < len(args) + len(kwargs) or len(names) < bucket.positional:
             return None
         if wanted - values.keys() or any(
             given[name] is not defaults.get(name, self) for name in given.keys() - wanted
@@ -110,16 +113,11 @@ class Routes:
         }
 
 
-def by_bucket(kwargs: dict[str, Any], buckets: Sequence[Bucket], build: Any) -> dict[str, Any]:
-    """In the order in which `unpack` lists their tensors."""
-    return {name: kwargs[name] for bucket in buckets if bucket.build is build for name in bucket.keywords}
-
-
 class NoGradients(torch.autograd.Function):
     """A backward pass must fail loudly: skipping the weights would train the rest of a model wrongly."""
 
     @staticmethod
-    def forward(ctx: Any, weight: torch.Tensor, results: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    def forward(ctx: Any, results: list[torch.Tensor], *weights: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return tuple(x.detach() for x in results)
 
     @staticmethod
