@@ -1,4 +1,4 @@
-"""A real Run of format 1: the rules, then three model-written replies through `--llm files`."""
+"""Real stored Runs. That of format 1 has the rules, then three model-written replies."""
 
 import shutil
 from pathlib import Path
@@ -55,3 +55,14 @@ def test_it_resumes_with_a_larger_budget_and_asks_only_what_is_new(cpu, folder):
     with Run.open(folder) as run:
         (new,) = [item for item in run.journal.all_judged() if item.program.query == "pikeb-r02-c01"]
     assert new.verdict.status == "wrong"
+
+
+@torch.no_grad()
+def test_a_live_modules_run_loads_with_its_weights_constants_and_buckets():
+    folder = STORED.with_name("format-3-live")
+    result, fast = read_result(folder), burnish.load(folder)
+    assert [part.module for part in result.parts] == ["", "layers"] and len(result.buckets) == 2
+    for rows in (2, 4, 3):
+        x, mask = torch.randn(rows, 8), torch.ones(rows, 8)
+        torch.testing.assert_close(fast(x, mask), fast.layers(x) * torch.linspace(1, 2, 8))
+    assert fast.reference_calls == 1

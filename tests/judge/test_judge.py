@@ -157,3 +157,13 @@ def test_a_race_goes_on_while_noise_hides_a_large_gain(judges, monkeypatch):
     monkeypatch.setattr("burnish.judge.judge.race", race)
     (verdict,) = judges(WASTEFUL).judge([HONEST])
     assert len(verdict.rounds_ms) == 18 and verdict.speedup["eager"].is_win
+
+
+def test_programs_that_crowd_eager_out_of_a_race_run_in_smaller_ones(judges, tmp_path):
+    full = tmp_path / "full"
+    hungry = f"if os.path.exists({str(full)!r}):\n    os.remove({str(full)!r})\n    raise MemoryError\n"
+    judge = judges(problem_source(f"{hungry}return self.linear(x).tanh()", LINEAR, top="import os"))
+    assert judge.judge([HONEST])[0].correct
+    full.touch()
+    verdicts = judge.judge([HONEST, Program(HONEST.source + "\n")])
+    assert [verdict.status for verdict in verdicts] == ["correct", "correct"] and not full.exists()

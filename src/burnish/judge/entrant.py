@@ -68,7 +68,7 @@ class Entrant:
 
     def qualify(self) -> None:
         """Builds the Program and puts it through every probe."""
-        paper = self._exam.paper
+        paper, is_ours = self._exam.paper, self.program.origin in ("baseline", "rules")
         with self._exam.crew.building(), self._recording_failure():
             self._worker = self._exam.crew.spawn("burnish.judge.runner:Runner")
             if self._aborted:
@@ -82,7 +82,9 @@ class Entrant:
                 left=paper.switches,
             )
             for weights in sorted(range(len(paper.probes)), key=lambda index: index == paper.timed):
-                self.mismatch = self._call("build", weights=weights, file=paper.weight_files[weights])
+                self.mismatch = self._call(
+                    "build", weights=weights, file=paper.weight_files[weights], alone=is_ours
+                )
                 self._weights = 0 if self.mismatch else weights
                 if self.mismatch and weights != 0:
                     self._call("build", weights=0, file=paper.weight_files[0])
@@ -94,7 +96,7 @@ class Entrant:
                     "No probe has power under the given weights, and the Program cannot load others. "
                     "Keep the names of the reference's parameters."
                 )
-            if self.program.origin not in ("baseline", "rules") and not self.mismatch:
+            if not is_ours and not self.mismatch:
                 self._revisit_earlier_instances()
             with self._exam.mailbox:
                 (shape,) = self._exam.ask("stage", weights=self._weights, probes=[0])

@@ -126,6 +126,13 @@ class Judge:
                     entrant.keep_calling()
             if any(entrant.out_of_memory for entrant in starters):
                 self._exam.blame_the_crowd()
+                if half := len(programs) // 2:  # They have crowded each other out.
+                    self._clear_the_field(entrants)
+                    return [
+                        v
+                        for some in (programs[:half], programs[half:])
+                        for v in self._judge_together(some, final)
+                    ]
             if failure := members["eager"][0].failure:
                 raise ProblemError(
                     f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}"
@@ -134,6 +141,17 @@ class Judge:
         times_ms = [None if final else verdict.time_ms for verdict in verdicts]
         list(self._threads.map(self._keep_if_leading, entrants, times_ms))
         return verdicts
+
+    def _clear_the_field(self, entrants: list[Entrant]) -> None:
+        """A baseline that ran out of memory is built again."""
+        for entrant in entrants:
+            entrant.dismiss()
+        with self._lock:
+            for name, future in list(self._members.items()):
+                if future.done() and any(member.out_of_memory for member in future.result()):
+                    del self._members[name]
+            for key in [key for key, entrant in list(self._entered.items()) if entrant.out_of_memory]:
+                del self._entered[key]
 
     def _race(self, starters: list[Entrant], eager: Entrant, rounds: int) -> dict[Entrant, list[float]]:
         """Adds rounds while other work on the machine hides a large gain."""

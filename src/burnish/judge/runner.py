@@ -44,9 +44,14 @@ class Runner:
         if not hasattr(self._program, "ModelNew"):
             raise AttributeError("the Program does not define ModelNew")
 
-    def build(self, weights: int, file: str) -> str | None:
-        """Returns why the weights could not be loaded, if the names differ from the reference's."""
+    def build(self, weights: int, file: str, alone: bool = False) -> str | None:
+        """Returns why the weights could not be loaded, if the names differ from the reference's.
+
+        `alone` frees the earlier instances, whose CUDA graphs can hold gigabytes.
+        """
         self._buffers.clear()
+        if alone:
+            self._models.clear()
         self._footprint = Footprint(self._on_gpu)
         model = self._models[weights] = self._reference.construct(self._program.ModelNew)
         state = load_file(file)

@@ -1,0 +1,791 @@
+# Written by Burnish.
+# Made from: a live Mixer with 352 parameters; source 1097b56baf63ee71; given weights fbb03470229e07a7
+# Made for: AMD EPYC (cpu), torch 2.13.0+cpu
+# Precision: native
+# At x[0]=2: 0.263 ms a call, 2.87x eager; relative error 6.8e-08; 168 outputs checked
+# At x[0]=4: 0.257 ms a call, 3.06x eager; relative error 6.8e-08; 161 outputs checked
+# Needs: constants.safetensors in this file's folder
+
+# `ModelNew` takes the arguments and the weights of `Model`, and is faster on the calls that `unpack`
+# accepts. This file does not need Burnish.
+
+# ------------------------------- The reference --------------------------------
+
+from collections.abc import Callable
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import nn
+
+
+class Mixer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(*(x for _ in range(4) for x in (nn.Linear(8, 8), nn.BatchNorm1d(8))))
+        self.register_buffer("gain", torch.linspace(1, 2, 8), persistent=False)
+
+    def forward(self, x, mask):
+        y = self.layers(x) * self.gain
+        return y * mask if mask.any() else y
+
+
+def bare(kind: Any, /, **attributes: Any) -> nn.Module:
+    """A module whose own constructor has not run."""
+    module = object.__new__(kind)
+    nn.Module.__init__(module)
+    vars(module).update(attributes)
+    return module
+
+
+class Slot:
+    """A parameter or buffer: a tensor, None, or the path of the one that it is tied to."""
+
+    def __init__(self, table: str, content: Any, persistent: bool = True) -> None:
+        self.table, self.content, self.persistent = table, content, persistent
+
+
+class Tree:
+    """Puts modules together by their dotted paths."""
+
+    def __init__(self, root: nn.Module) -> None:
+        nn.Module.__init__(root)
+        self.root = root
+
+    def __getitem__(self, path: str) -> Any:
+        found: Any = self.root
+        for name in filter(None, path.split(".")):
+            found = next(x[name] for x in (found._modules, found._parameters, found._buffers) if name in x)
+        return found
+
+    def add(self, path: str, module: Any, /, **attributes: Any) -> None:
+        """`module` is a class, a finished module or None."""
+        parent, _, name = path.rpartition(".")
+        self[parent]._modules[name] = bare(module) if isinstance(module, type) else module
+        self.set(path, **attributes)
+
+    def set(self, path: str, /, **attributes: Any) -> None:
+        module = self[path]
+        for name, value in attributes.items():
+            if isinstance(value, Slot):
+                tied = isinstance(value.content, str)
+                vars(module)[value.table][name] = self[value.content] if tied else value.content
+                module._non_persistent_buffers_set.update([] if value.persistent else [name])
+            else:
+                vars(module)[name] = value
+
+
+class Constants:
+    """Reads the tensors that no `state_dict` holds, and moves those that belong on the model's device."""
+
+    def __init__(self) -> None:
+        self.following: list[torch.Tensor] = []
+
+    def __call__(self, name: str, follows: bool = True, finish: Any = torch.detach) -> torch.Tensor:
+        with safe_open(Path(__file__).with_name("constants.safetensors"), "pt") as file:
+            x = finish(file.get_tensor(name).clone())
+        self.following += [x] * follows
+        return x
+
+    def follow(self, move: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        for x in self.following:
+            if (device := move(x.new_empty(0)).device).type != "meta":
+                x.data = x.data.to(device)
+
+
+def unset(shape: Sequence[int], dtype: torch.dtype, stride: Sequence[int] | None = None) -> torch.Tensor:
+    """Full of NaN, so that nobody takes a model that `load_state_dict` has not filled for a working one."""
+    x = torch.empty_strided(shape, stride, dtype=dtype) if stride else torch.empty(shape, dtype=dtype)
+    return x.fill_(float("nan") if x.is_floating_point() or x.is_complex() else 0)
+
+
+def buffer(of: Any, dtype: torch.dtype = torch.float32, stride: Any = None, persistent: bool = True) -> Slot:
+    return Slot("_buffers", unset(of, dtype, stride) if isinstance(of, list) else of, persistent)
+
+
+def parameter(of: Any, dtype: torch.dtype = torch.float32, stride: Any = None, frozen: bool = False) -> Slot:
+    is_shape = isinstance(of, list)
+    return Slot("_parameters", nn.Parameter(unset(of, dtype, stride), not frozen) if is_shape else of)
+
+
+class Model(Mixer):
+    """The module as it was given, but for its weights: `load_state_dict` brings those."""
+
+    def __init__(self):
+        tree = Tree(self)
+        constants = Constants()
+        tree.set("", gain=buffer(constants("gain"), persistent=False))
+        tree.add("layers", nn.Sequential)
+        tree.add("layers.0", nn.Linear, in_features=8, out_features=8, weight=parameter([8, 8]), bias=parameter([8]))
+        tree.add(
+            "layers.1", nn.BatchNorm1d, num_features=8, eps=1e-05, momentum=0.1, affine=True,
+            track_running_stats=True, weight=parameter([8]), bias=parameter([8]), running_mean=buffer([8]),
+            running_var=buffer([8]), num_batches_tracked=buffer([], dtype=torch.int64),
+        )
+        tree.add("layers.2", nn.Linear, in_features=8, out_features=8, weight=parameter([8, 8]), bias=parameter([8]))
+        tree.add(
+            "layers.3", nn.BatchNorm1d, num_features=8, eps=1e-05, momentum=0.1, affine=True,
+            track_running_stats=True, weight=parameter([8]), bias=parameter([8]), running_mean=buffer([8]),
+            running_var=buffer([8]), num_batches_tracked=buffer([], dtype=torch.int64),
+        )
+        tree.add("layers.4", nn.Linear, in_features=8, out_features=8, weight=parameter([8, 8]), bias=parameter([8]))
+        tree.add(
+            "layers.5", nn.BatchNorm1d, num_features=8, eps=1e-05, momentum=0.1, affine=True,
+            track_running_stats=True, weight=parameter([8]), bias=parameter([8]), running_mean=buffer([8]),
+            running_var=buffer([8]), num_batches_tracked=buffer([], dtype=torch.int64),
+        )
+        tree.add("layers.6", nn.Linear, in_features=8, out_features=8, weight=parameter([8, 8]), bias=parameter([8]))
+        tree.add(
+            "layers.7", nn.BatchNorm1d, num_features=8, eps=1e-05, momentum=0.1, affine=True,
+            track_running_stats=True, weight=parameter([8]), bias=parameter([8]), running_mean=buffer([8]),
+            running_var=buffer([8]), num_batches_tracked=buffer([], dtype=torch.int64),
+        )
+        tree.set("", _stored_constants=constants)
+
+    def _apply(self, fn, *args, **kwargs):
+        self._stored_constants.follow(fn)
+        return super()._apply(fn, *args, **kwargs)
+
+
+# ----------------------- What fast paths are built with -----------------------
+
+import collections
+import enum
+import functools
+import inspect
+import operator
+import threading
+import types
+import warnings
+from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+
+Run = Callable[..., Any]
+
+
+class Shared:
+    """Lasts until the model's weights are loaded or moved."""
+
+    def __init__(
+        self, graph_memory_cap: int | None, checked_on: tuple[str, ...], repeatable: bool = True
+    ) -> None:
+        """`repeatable` says that one more call changes nothing."""
+        self.graph_memory_cap, self.graph_memory = graph_memory_cap, 0
+        self.checked_on, self.repeatable = checked_on, repeatable
+        self.derived: dict[Any, list[torch.Tensor]] = collections.defaultdict(list)
+
+
+Trail = tuple[tuple[bool, Any], ...]
+
+
+def assemble(kind: Any, items: dict[Any, Any], fields: dict[str, Any], mirrored: Sequence[str] = ()) -> Any:
+    """The inverse of `contents`. The `mirrored` items are attributes too."""
+    if issubclass(kind, tuple):
+        value = getattr(kind, "_make", kind)(list(items.values()))
+    else:
+        value = kind.__new__(kind)
+    if isinstance(value, list):
+        list.extend(value, items.values())
+    elif isinstance(value, dict):
+        base: Any = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
+        for key, item in items.items():
+            base.__setitem__(value, key, item)
+    for name, item in (*fields.items(), *((name, items[name]) for name in mirrored)):
+        object.__setattr__(value, name, item)
+    return value
+
+
+def contents(value: Any) -> tuple[dict[Any, Any], dict[str, Any]] | None:
+    """The items and the attributes of `value`, read past any code of its own. None if it is a leaf."""
+    if isinstance(
+        value, (torch.Tensor, torch.Size, torch.SymInt, torch.SymFloat, torch.SymBool, enum.Enum)
+    ) or callable(value):
+        return None
+    fields = dict(getattr(value, "__dict__", ()))
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    fields |= {name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)}
+    for base in (collections.OrderedDict, dict):
+        if isinstance(value, base):
+            items = dict(base.items(value))
+            return items, {name: x for name, x in fields.items() if name not in items or items[name] is not x}
+    for sequence in (list, tuple):
+        if isinstance(value, sequence):
+            return dict(enumerate(sequence.__iter__(value))), fields  # type: ignore[arg-type]
+    is_plain = type(value).__new__ is object.__new__ or isinstance(value, types.SimpleNamespace)
+    return ({}, fields) if fields and is_plain else None
+
+
+class Packing:
+    """The form of one value, without its tensors."""
+
+    def __init__(self, example: Any) -> None:
+        self.paths: list[Trail] = []
+        self.pack = self._packer(example, (), ())
+        """Makes a value of this form from tensors, in the order of `take`."""
+
+    def take(self, value: Any) -> list[torch.Tensor]:
+        tensors = []
+        for path in self.paths:
+            item = value
+            for is_attribute, key in path:
+                item = getattr(item, key) if is_attribute else item[key]
+            tensors.append(item)
+        return tensors
+
+    def _packer(self, value: Any, path: Trail, around: tuple[int, ...]) -> Callable[[Sequence[Any]], Any]:
+        if isinstance(value, torch.Tensor):
+            self.paths.append(path)
+            return operator.itemgetter(len(self.paths) - 1)
+        if id(value) in around or (found := contents(value)) is None:
+            return lambda _, leaf=value: leaf  # type: ignore[misc]
+        kind = type(value)
+        items: dict[Any, Any] = {}
+        fields: dict[str, Any] = {}
+        for packers, parts in zip((items, fields), found, strict=True):
+            for key, part in parts.items():
+                packers[key] = self._packer(part, (*path, (packers is fields, key)), (*around, id(value)))
+        if kind in (list, tuple):
+            return lambda tensors: kind([pack(tensors) for pack in items.values()])
+        mirrored = [name for name in getattr(value, "__dict__", ()) if name not in fields]
+        return lambda tensors: assemble(
+            kind,
+            {key: pack(tensors) for key, pack in items.items()},
+            {name: pack(tensors) for name, pack in fields.items()},
+            mirrored,
+        )
+
+
+BUILDING = threading.RLock()  # Building may run a reference that calls `self.to`, and so `refresh`.
+
+
+class Bucket(NamedTuple):
+    """Calls of one shape, with so many positional arguments and these keywords."""
+
+    unpack: Callable[..., Any]
+    build: Callable[..., Run | None]
+    positional: int
+    keywords: tuple[str, ...] = ()
+
+
+class NoGradients(torch.autograd.Function):
+    """A backward pass must fail loudly: skipping the weights would train the rest of a model wrongly."""
+
+    @staticmethod
+    def forward(ctx: Any, results: list[torch.Tensor], *weights: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(x.detach() for x in results)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+        raise RuntimeError(
+            "The optimized model computes no gradients in eval mode. Call train() to get the reference's, "
+            "or requires_grad_(False) if its weights are frozen."
+        )
+
+
+class FirstCall:
+    """A fast path takes a call's tensors one by one, in the order of `tensors`."""
+
+    def __init__(self, forward: Run, arguments: Any, tensors: Sequence[torch.Tensor], shared: Shared) -> None:
+        self.forward, self.tensors, self.shared = forward, tensors, shared
+        self.pack = Packing(arguments).pack
+
+    def copies(self) -> list[torch.Tensor]:
+        return [x.clone() for x in self.tensors]
+
+    def through(self, function: Run) -> Run:
+        """`function` takes the arguments as the reference does."""
+        pack = self.pack
+
+        def run(*tensors: torch.Tensor) -> Any:
+            args, kwargs = pack(tensors)
+            return function(*args, **kwargs)
+
+        return run
+
+    def expected(self) -> Any:
+        return self.through(self.forward)(*self.copies())
+
+    def share(self, w: Any) -> Any:
+        """Each bucket derives its own weights, and most come out the same."""
+        for name, x in vars(w).items():
+            if isinstance(x, torch.Tensor):
+                alike = self.shared.derived[name, x.shape, x.stride(), x.dtype, x.device]
+                if (known := next((y for y in alike if torch.equal(x, y)), None)) is None:
+                    alike.append(x)
+                else:
+                    setattr(w, name, known)
+        return w
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    return Packing(value).take(value)
+
+
+def require_close(result: Any, expected: Any) -> None:
+    """Catches a gross fault of another compiler or GPU. `burnish check` is the real test."""
+    for ours, theirs in zip(tensors_in(result), tensors_in(expected), strict=False):
+        if theirs.is_floating_point() and ours.shape == theirs.shape:
+            ordinary = theirs.abs() < torch.finfo(theirs.dtype).max
+            ours, theirs = ours[ordinary].double(), theirs[ordinary].double()
+            if not (ours - theirs).norm() <= 0.1 * theirs.norm():
+                raise ArithmeticError("its first result is not the reference's")
+
+
+@functools.cache
+def differs_here(made_for: tuple[str, ...], device: torch.device | None) -> bool:
+    """Warns, once, on another GPU or torch than the ones that the checks ran on."""
+    gpu = [torch.cuda.get_device_name(device)] if device else []
+    here = (*gpu, f"torch {torch.__version__.partition('+')[0]}")
+    if here != made_for:
+        warnings.warn(
+            f"This model was optimized and checked for {', '.join(made_for)}, and runs on {', '.join(here)}. "
+            "Each first call is compared with the reference. Run `burnish check` here for the full test.",
+            stacklevel=2,
+        )
+    return here != made_for
+
+
+class Routes:
+    def __init__(
+        self, module: Any, forward: Run, buckets: Sequence[Bucket], shared: Shared, otherwise: Run
+    ) -> None:
+        self.module, self.forward, self.buckets, self.shared = module, forward, buckets, shared
+        self.otherwise, self.weights = otherwise, list(module.parameters())
+        self.runs: dict[Any, Run | None] = {}
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_respelled: bool = False) -> Any:
+        for unpack, build, _, _ in self.buckets:
+            if (tensors := unpack(args, kwargs)) is not None:
+                if torch.is_grad_enabled():
+                    return self.without_gradients(args, kwargs, tensors)
+                run = self.runs.get(build)
+                return run(*tensors) if run else self.first_call(build, args, kwargs, tensors)
+        for bucket in () if is_respelled else self.buckets:
+            if (other := self.respelled(args, kwargs, bucket)) and bucket.unpack(*other) is not None:
+                return self.call(other[0], other[1], True)
+        return self.otherwise(*args, **kwargs)
+
+    def without_gradients(self, args: Any, kwargs: Any, tensors: Sequence[torch.Tensor]) -> Any:
+        if any(x.requires_grad for x in tensors):
+            return self.otherwise(*args, **kwargs)
+        with torch.no_grad():
+            result = self.call(args, kwargs, True)
+        if not (weights := [x for x in self.weights if x.requires_grad]):
+            return result
+        packing = Packing(result)
+        return packing.pack(NoGradients.apply(packing.take(result), *weights)) if packing.paths else result
+
+    def first_call(self, build: Any, args: Any, kwargs: Any, tensors: Sequence[torch.Tensor]) -> Any:
+        """Compiles and records, while other threads wait."""
+        with BUILDING:
+            if build not in self.runs:
+                try:
+                    self.runs[build] = None  # The reference may call itself.
+                    call = FirstCall(self.forward, (args, kwargs), tensors, self.shared)
+                    # Tensors made in inference mode could not be written to outside it.
+                    with torch.inference_mode(False), torch.no_grad():
+                        run = build(self.module, call)
+                    if run:
+                        gpu = next((x.device for x in (*tensors, *self.weights) if x.is_cuda), None)
+                        is_doubtful = differs_here(self.shared.checked_on, gpu) and self.shared.repeatable
+                        expected = call.expected() if is_doubtful else None
+                        require_close(result := run(*tensors), expected)
+                        self.runs[build] = run
+                        return result
+                except BaseException as error:  # An older GPU, less shared memory, no compiler.
+                    del self.runs[build]
+                    if isinstance(error, torch.OutOfMemoryError) or not isinstance(error, Exception):
+                        raise
+                    result = self.otherwise(*args, **kwargs)  # If this raises too, the call is at fault.
+                    cause = f"{type(error).__name__}: {error}"
+                    warnings.warn(
+                        f"The fast path cannot run here, so the reference does. {cause}", stacklevel=2
+                    )
+                    self.runs[build] = None
+                    return result
+        return run(*tensors) if (run := self.runs[build]) else self.otherwise(*args, **kwargs)
+
+    @functools.cached_property
+    def parameters(self) -> tuple[list[str], set[str], dict[str, Any]]:
+        """The names that may be passed either way, all that may be keywords, and the defaults."""
+        known = inspect.signature(self.forward).parameters.values()
+        names = [p.name for p in known if p.kind == p.POSITIONAL_OR_KEYWORD]
+        defaults = {p.name: p.default for p in known if p.default is not p.empty}
+        named = {p.name for p in known if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        return (
+            ([], set(), {}) if any(p.kind == p.POSITIONAL_ONLY for p in known) else (names, named, defaults)
+        )
+
+    def respelled(self, args: Any, kwargs: Any, bucket: Bucket) -> Any:
+        """The same call, with its arguments passed by position and by name as the bucket's are."""
+        names, named, defaults = self.parameters
+        given = dict(zip(names, args, strict=False)) | kwargs
+        wanted, values = [*names[: bucket.positional], *bucket.keywords], defaults | given
+        # A model may iterate over the keywords that it has no parameter for, so their order counts.
+        loose = [[name for name in some if name not in named] for some in (kwargs, bucket.keywords)]
+        if loose[0] != loose[1] or len(given) < len(args) + len(kwargs) or len(names) < bucket.positional:
+            return None
+        if wanted - values.keys() or any(
+            given[name] is not defaults.get(name, self) for name in given.keys() - wanted
+        ):
+            return None
+        return tuple(values[name] for name in names[: bucket.positional]), {
+            k: values[k] for k in bucket.keywords
+        }
+
+
+def describe_init(kind: Any, args: Any, kwargs: Any) -> str:
+    """The constructor's arguments, however they were passed and whatever their module is called."""
+
+    def show(value: Any, depth: int = 0) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [show(item, depth) for item in value]
+        if isinstance(value, torch.Tensor):
+            # A constructor may turn a few values into Python numbers. Larger tensors are weights.
+            return value.tolist() if value.numel() <= 16 and not value.is_meta else value.shape
+        if isinstance(value, dict):
+            return {key: show(item, depth) for key, item in value.items()}
+        if isinstance(value, (set, frozenset)):
+            return sorted(map(repr, value))
+        if inspect.isfunction(value) and value.__name__ == "<lambda>":
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            return "lambda", show([value.__code__.co_names, value.__code__.co_consts, cells], depth)
+        if inspect.isclass(value) or inspect.isroutine(value):
+            return getattr(value, "__qualname__", None)
+        if type(value).__repr__ is object.__repr__:
+            fields = getattr(value, "__dict__", {}) if depth < 3 else {}  # Objects can form a cycle.
+            return type(value).__qualname__, show(fields, depth + 1)
+        text, marker, _ = repr(value).partition(" at 0x")
+        return text if marker else value
+
+    bound = inspect.signature(kind.__init__).bind(None, *args, **kwargs)
+    bound.apply_defaults()
+    return ", ".join(f"{name}={show(value)!r}" for name, value in list(bound.arguments.items())[1:])
+
+
+def with_fast_parts(model: torch.nn.Module, parts: Sequence[tuple[str, Bucket]], shared: Shared) -> Any:
+    """A twin of `model` with the same weights. The model itself stays the reference."""
+    buckets: dict[torch.nn.Module, list[Bucket]] = {}
+    for path, bucket in parts:
+        buckets.setdefault(model.get_submodule(path), []).append(bucket)
+
+    def twin_of(module: Any) -> Any:
+        twin = object.__new__(type(module))
+        vars(twin).update(vars(module))
+        if module in buckets:
+            routes = Routes(module, module.forward, buckets[module], shared, module.forward)
+            vars(twin)["forward"] = lambda *args, **kwargs: routes.call(args, kwargs)
+        else:
+            vars(twin)["_modules"] = {
+                k: None if x is None else twin_of(x) for k, x in module._modules.items()
+            }
+        return twin
+
+    return twin_of(model)
+
+
+COUNTING = threading.Lock()
+BUCKETS = []
+PARTS = []
+
+
+# ------------------------------- The fast path --------------------------------
+
+def unpack(args, kwargs):
+    """The call's tensors, if it is like those that were checked."""
+    if (
+        len(args) == 1
+        and list(kwargs) == ["mask"]
+        and isinstance(args[0], torch.Tensor)
+        and args[0].shape == (2, 8)
+        and args[0].dtype == torch.float32
+        and args[0].is_cpu
+        and isinstance(kwargs["mask"], torch.Tensor)
+        and kwargs["mask"].shape == (2, 8)
+        and kwargs["mask"].dtype == torch.float32
+        and kwargs["mask"].is_cpu
+    ):
+        return (args[0], kwargs["mask"])
+
+
+def build(model, call):
+    """Runs on the first call, and again after the weights are loaded or moved."""
+    device = call.tensors[0].device
+    run = call.through(functools.partial(Model.forward, with_fast_parts(model, PARTS, call.shared)))
+    return run
+
+
+BUCKETS.append(Bucket(unpack, build, 1, ('mask',)))
+
+
+# ----------------------------------- layers -----------------------------------
+
+
+def norm_scale(gain: torch.Tensor | None, variance: torch.Tensor, eps: float) -> torch.Tensor:
+    scale = torch.rsqrt(variance + eps)
+    return scale if gain is None else gain * scale
+
+
+def norm_shift(shift: torch.Tensor | None, mean: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    return -mean * scale if shift is None else shift - mean * scale
+
+
+def per_channel(vector: torch.Tensor, trailing: int) -> torch.Tensor:
+    return vector.reshape(-1, *[1] * trailing)
+
+
+def composed_weight(second: torch.Tensor, first: torch.Tensor) -> torch.Tensor:
+    """One of the two windows is a single tap, which broadcasts over the other."""
+    return torch.einsum("om...,mi...->oi...", second.double(), first.double()).to(first.dtype).contiguous()
+
+
+def composed_bias(bias: torch.Tensor | None, second: torch.Tensor, first_bias: torch.Tensor) -> torch.Tensor:
+    carried = torch.einsum("om...,m->o", second.double(), first_bias.double())
+    return (carried if bias is None else carried + bias).to(second.dtype)
+
+
+def prepare_layers(model, device):
+    """Everything that depends on the weights alone."""
+
+    def weight(path):
+        return operator.attrgetter(path)(model).detach()
+
+    w = types.SimpleNamespace(device=device)
+    t0 = norm_scale(weight("1.weight"), weight("1.running_var"), 1e-05)
+    t1 = norm_shift(weight("1.bias"), weight("1.running_mean"), t0)
+    t2 = per_channel(t0, 1)
+    t2 = weight("0.weight") * t2
+    t0 = weight("0.bias") * t0
+    t0 = t0 + t1
+    t1 = norm_scale(weight("3.weight"), weight("3.running_var"), 1e-05)
+    t3 = norm_shift(weight("3.bias"), weight("3.running_mean"), t1)
+    t4 = per_channel(t1, 1)
+    t4 = weight("2.weight") * t4
+    t1 = weight("2.bias") * t1
+    t1 = t1 + t3
+    t2 = composed_weight(t4, t2)
+    t0 = composed_bias(t1, t4, t0)
+    t1 = norm_scale(weight("5.weight"), weight("5.running_var"), 1e-05)
+    t3 = norm_shift(weight("5.bias"), weight("5.running_mean"), t1)
+    t4 = per_channel(t1, 1)
+    t4 = weight("4.weight") * t4
+    t1 = weight("4.bias") * t1
+    t1 = t1 + t3
+    t2 = composed_weight(t4, t2)
+    t0 = composed_bias(t1, t4, t0)
+    t1 = norm_scale(weight("7.weight"), weight("7.running_var"), 1e-05)
+    t3 = norm_shift(weight("7.bias"), weight("7.running_mean"), t1)
+    t4 = per_channel(t1, 1)
+    t4 = weight("6.weight") * t4
+    t1 = weight("6.bias") * t1
+    t1 = t1 + t3
+    w._6_weight = composed_weight(t4, t2)
+    w._6_bias = composed_bias(t1, t4, t0)
+    return w
+
+
+def compute_layers(w, x):
+    t0 = F.linear(x, w._6_weight, w._6_bias)  # [2, 8] 6
+    t0 = t0.contiguous()  # [2, 8]
+    return t0
+
+
+def unpack_layers(args, kwargs):
+    """The call's tensors, if it is like those that were checked for layers."""
+    if (
+        len(args) == 1
+        and not kwargs
+        and isinstance(args[0], torch.Tensor)
+        and args[0].shape == (2, 8)
+        and args[0].dtype == torch.float32
+        and args[0].is_cpu
+    ):
+        return (args[0],)
+
+
+def build_layers(model, call):
+    """Runs on the first call, and again after the weights are loaded or moved."""
+    device = call.tensors[0].device
+    w = call.share(prepare_layers(model, device))
+    run = functools.partial(compute_layers, w)
+    return run
+
+
+PARTS.append(('layers', Bucket(unpack_layers, build_layers, 1)))
+
+
+# -------------------------- The fast path for x[0]=4 --------------------------
+
+def unpack_2(args, kwargs):
+    """The call's tensors, if it is like those that were checked."""
+    if (
+        len(args) == 1
+        and list(kwargs) == ["mask"]
+        and isinstance(args[0], torch.Tensor)
+        and args[0].shape == (4, 8)
+        and args[0].dtype == torch.float32
+        and args[0].is_cpu
+        and isinstance(kwargs["mask"], torch.Tensor)
+        and kwargs["mask"].shape == (4, 8)
+        and kwargs["mask"].dtype == torch.float32
+        and kwargs["mask"].is_cpu
+    ):
+        return (args[0], kwargs["mask"])
+
+
+def build_2(model, call):
+    """Runs on the first call, and again after the weights are loaded or moved."""
+    device = call.tensors[0].device
+    run = call.through(functools.partial(Model.forward, with_fast_parts(model, PARTS, call.shared)))
+    return run
+
+
+BUCKETS.append(Bucket(unpack_2, build_2, 1, ('mask',)))
+
+
+# ----------------------------------- layers -----------------------------------
+
+
+def prepare_layers_2(model, device):
+    """Everything that depends on the weights alone."""
+
+    def weight(path):
+        return operator.attrgetter(path)(model).detach()
+
+    w = types.SimpleNamespace(device=device)
+    t0 = norm_scale(weight("1.weight"), weight("1.running_var"), 1e-05)
+    t1 = norm_shift(weight("1.bias"), weight("1.running_mean"), t0)
+    t2 = per_channel(t0, 1)
+    t2 = weight("0.weight") * t2
+    t0 = weight("0.bias") * t0
+    t0 = t0 + t1
+    t1 = norm_scale(weight("3.weight"), weight("3.running_var"), 1e-05)
+    t3 = norm_shift(weight("3.bias"), weight("3.running_mean"), t1)
+    t4 = per_channel(t1, 1)
+    t4 = weight("2.weight") * t4
+    t1 = weight("2.bias") * t1
+    t1 = t1 + t3
+    t2 = composed_weight(t4, t2)
+    t0 = composed_bias(t1, t4, t0)
+    t1 = norm_scale(weight("5.weight"), weight("5.running_var"), 1e-05)
+    t3 = norm_shift(weight("5.bias"), weight("5.running_mean"), t1)
+    t4 = per_channel(t1, 1)
+    t4 = weight("4.weight") * t4
+    t1 = weight("4.bias") * t1
+    t1 = t1 + t3
+    t2 = composed_weight(t4, t2)
+    t0 = composed_bias(t1, t4, t0)
+    t1 = norm_scale(weight("7.weight"), weight("7.running_var"), 1e-05)
+    t3 = norm_shift(weight("7.bias"), weight("7.running_mean"), t1)
+    t4 = per_channel(t1, 1)
+    t4 = weight("6.weight") * t4
+    t1 = weight("6.bias") * t1
+    t1 = t1 + t3
+    w._6_weight = composed_weight(t4, t2)
+    w._6_bias = composed_bias(t1, t4, t0)
+    return w
+
+
+def compute_layers_2(w, x):
+    t0 = F.linear(x, w._6_weight, w._6_bias)  # [4, 8] 6
+    t0 = t0.contiguous()  # [4, 8]
+    return t0
+
+
+def unpack_layers_2(args, kwargs):
+    """The call's tensors, if it is like those that were checked for layers."""
+    if (
+        len(args) == 1
+        and not kwargs
+        and isinstance(args[0], torch.Tensor)
+        and args[0].shape == (4, 8)
+        and args[0].dtype == torch.float32
+        and args[0].is_cpu
+    ):
+        return (args[0],)
+
+
+def build_layers_2(model, call):
+    """Runs on the first call, and again after the weights are loaded or moved."""
+    device = call.tensors[0].device
+    w = call.share(prepare_layers_2(model, device))
+    run = functools.partial(compute_layers_2, w)
+    return run
+
+
+PARTS.append(('layers', Bucket(unpack_layers_2, build_layers_2, 1)))
+
+
+# --------------------------------- The guards ---------------------------------
+
+# What the fast paths were checked for. Anything else takes the reference's path.
+CHECKED_ON = ('torch 2.13.0',)
+CHECKED_INIT = ""
+CHECKED_DTYPES = [torch.float32, torch.int64]
+
+
+class ModelNew(Model):
+    """Has the reference's parameters. After changing one in place, call `refresh()`."""
+
+    graph_memory_cap = None
+    """Bytes that its CUDA graphs may hold together; None is a quarter of the GPU. Set it before a call."""
+    reference_calls = 0
+    """How many calls no fast path served."""
+    _checked, _routes = False, None  # The reference's constructor may call the model.
+
+    def __init__(self, *args, **kwargs):
+        checked = describe_init(Model, args, kwargs) == CHECKED_INIT
+        super().__init__(*args, **kwargs)
+        self._checked, self._routes, self.reference_calls = checked, None, 0
+        for module in self.modules():
+            module.register_load_state_dict_post_hook(self.refresh)
+
+    @functools.wraps(Model.forward, ("__doc__",), ())
+    def forward(self, *args, **kwargs):
+        if self.training or not self._checked or torch.is_autocast_enabled("cpu"):
+            return self._on_reference_path(*args, **kwargs)
+        return (self._routes or self._find_routes()).call(args, kwargs)
+
+    @property
+    def graph_memory(self):
+        """Bytes that its CUDA graphs hold now."""
+        return self._routes.shared.graph_memory if self._routes else 0
+
+    def refresh(self, *_):
+        """Forgets everything derived from the weights."""
+        with BUILDING:
+            self._routes = None
+
+    def train(self, mode=True):
+        if any(module.training != mode for module in self.modules()):
+            self.refresh()  # Training changes weights and statistics in place.
+        return super().train(mode)
+
+    def _on_reference_path(self, *args, **kwargs):
+        with COUNTING:
+            vars(self)["reference_calls"] = self.reference_calls + 1
+        return super().forward(*args, **kwargs)
+
+    def _find_routes(self):
+        with BUILDING:
+            if self._routes is None:
+                weights = [*self.parameters(), *self.buffers()]
+                converted = any(x.is_floating_point() and x.dtype not in CHECKED_DTYPES for x in weights)
+                buckets = [] if converted or any(module.training for module in self.modules()) else BUCKETS
+                shared = Shared(self.graph_memory_cap, CHECKED_ON)
+                self._routes = Routes(self, super().forward, buckets, shared, self._on_reference_path)
+            return self._routes
+
+    def _apply(self, *args, **kwargs):
+        self.refresh()
+        return super()._apply(*args, **kwargs)
+
+    def __getstate__(self):
+        return {**super().__getstate__(), "_routes": None}
