@@ -151,3 +151,25 @@ def test_a_failed_search_is_a_warning(monkeypatch):
 def test_unknown_settings_are_refused(given, message):
     with pytest.raises(Exception, match=message):
         torch.compile(net(), backend=backend, **given)(X)
+
+
+def test_training_between_calls_is_followed(optimized, monkeypatch):
+    loads, load = [], nn.Module.load_state_dict
+    monkeypatch.setattr(nn.Module, "load_state_dict", lambda *args, **kw: loads.append(load(*args, **kw)))
+    compiled = torch.compile(model := net(), backend=backend)
+
+    def reloads():
+        before = len(loads)
+        with torch.no_grad():
+            compiled.eval()(X)
+        return len(loads) > before
+
+    assert [reloads() for _ in range(3)][1:] == [True, False]
+    for trained, wanted in ((net(), False), (model, True)):
+        trained(X).sum().backward()
+        torch.optim.AdamW(trained.parameters(), fused=True).step()
+        assert reloads() == wanted
+    for _ in range(2):
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            compiled.train()(X)
+        assert reloads()

@@ -126,3 +126,9 @@ def test_a_bad_file_is_explained(tmp_path, read, saved, words):
 def test_weights_are_found_inside_a_checkpoint(tmp_path, saved):
     torch.save(saved, path := tmp_path / "weights.pth")
     torch.testing.assert_close(saved_weights(path, Text(), "body.text"), {"words.weight": Y})
+
+
+def test_unordered_names_that_forward_lacks_are_refused(tmp_path):
+    save_file({"source": X, "gain": Y}, path := tmp_path / "a.safetensors")
+    with pytest.raises(UsageError, match="no arguments named gain, source"):
+        saved_calls(path, Text())

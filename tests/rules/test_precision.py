@@ -89,3 +89,20 @@ def test_a_layer_stays_wide_with_its_activation_and_for_a_small_part_of_its_resu
         Case(lambda m, x: m.fc(x).chunk(2, 1), torch.randn(3, 8), fc=uneven),
     )
     assert dtypes(result, "linear") == [HALF, FULL, FULL]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_row_that_a_finite_mask_hides_stays_finite(precision):
+    lowest, hidden = torch.finfo(torch.float32).min, torch.ones(6, 6, dtype=torch.bool).triu()
+
+    def filled(m, x, hidden):
+        return torch.where(hidden, torch.tensor(lowest), m.fc(x) @ x.T).softmax(-1) @ x
+
+    def added(m, x, mask):
+        return (m.fc(x) @ x.T + mask[None]).softmax(-1) @ x
+
+    cases = [
+        Case(forward, torch.randn(6, 8), mask, fc=nn.Linear(8, 8))
+        for forward, mask in ((filled, hidden), (added, hidden * lowest))
+    ]
+    assert Rewritten(cases, "half_precision", precision=precision, tolerance=0.1).changed

@@ -1,18 +1,20 @@
 """The `torch.compile` backend named "burnish". It uses the rules only."""
 
 import contextlib
+import functools
 import re
 import shutil
 import tempfile
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from burnish.api.config import settings_from
 from burnish.api.optimize_module import optimize
@@ -24,6 +26,7 @@ from burnish.problems.live.lifted import Lifted
 _OPTIONS = ("precision", "atol", "rtol", "max_time")
 _LEAST_OPS = 3
 _MOST_INSTANCES = 256
+_GRAPHS: "weakref.WeakSet[_Compiled]" = weakref.WeakSet()
 
 
 def backend(
@@ -63,8 +66,18 @@ class _Compiled:
         self._autocast: dict[str, Any] = {}
         self._instances: dict[tuple[int, ...], tuple[Any, nn.Module]] = {}
         """By the ids of the weights, since the layers of a model may all reach one graph."""
+        self._may_train = False
+        _follow_optimizers()
+        _GRAPHS.add(self)
+
+    def outdate(self, changed: set[int]) -> None:
+        for key, (_, module) in list(self._instances.items()):
+            if not changed.isdisjoint(key):
+                self._instances[key] = None, module
 
     def __call__(self, *inputs: Any) -> Any:
+        if self._may_train or not self._tried:
+            _outdate(x for x in inputs if torch.is_tensor(x) and not isinstance(x, nn.Parameter))
         if not self._tried:
             with self._lock:
                 if not self._tried:
@@ -79,7 +92,9 @@ class _Compiled:
         watch = _Watch(inputs)
         result = self._gm(*inputs)
         self._tried = True
-        if (obstacle := watch.obstacle(result)) is None:
+        obstacle = watch.obstacle(result)
+        self._may_train = bool(obstacle)
+        if obstacle is None:
             try:
                 obstacle = self._optimize(inputs)
             except BurnishError as error:
@@ -171,6 +186,21 @@ class _Watch:
     def _generator_states(self) -> list[torch.Tensor]:
         gpus = dict.fromkeys(x.device for x in self._tensors if x.is_cuda)
         return [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
+
+
+def _outdate(tensors: Iterable[torch.Tensor]) -> None:
+    """Fused optimizers and norms in training mode write to a tensor without raising its version."""
+    changed = set(map(id, tensors))
+    for graph in list(_GRAPHS):
+        graph.outdate(changed)
+
+
+@functools.cache
+def _follow_optimizers() -> None:
+    def after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        _outdate(x for group in optimizer.param_groups for x in group["params"])
+
+    register_optimizer_step_post_hook(after_step)
 
 
 def _placeholders(gm: fx.GraphModule) -> list[fx.Node]:

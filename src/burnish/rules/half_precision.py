@@ -58,7 +58,7 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
                 casts[old, to] = graph.add(node, aten._to_copy.default, old, dtype=to)
             node.replace_input_with(old, casts[old, to])
 
-    exact = _bound_for_integers(graph) | kept_wide
+    exact = _bound_for_integers(graph) | _masking_scores(graph) | kept_wide
     for node in graph.walk():
         if is_constant(node):
             continue
@@ -108,7 +108,26 @@ def _is_activation_input(node: fx.Node) -> bool:
 
 def _bound_for_integers(graph: Graph) -> set[fx.Node]:
     """The ops between the last product and a cast to integers. Rounded there, an id becomes another id."""
-    pending = [node for node in graph.calls(aten._to_copy) if value(node).dtype in (torch.int32, torch.int64)]
+    return _since_products(
+        [x for x in graph.calls(aten._to_copy) if value(x).dtype in (torch.int32, torch.int64)]
+    )
+
+
+def _masking_scores(graph: Graph) -> set[fx.Node]:
+    """A mask's finite fill would become infinite in 16 bits, and a row that is all hidden NaN."""
+    found: set[fx.Node] = set()
+    for softmax in graph.calls(aten.softmax, aten._softmax, aten.log_softmax, aten._log_softmax):
+        ops = _since_products([softmax])
+        varying = [x for x in ops if not is_constant(x)]  # The judge sees all that a constant mask does.
+        fills = (x for x in varying if is_call(x, aten.where, aten.masked_fill))
+        is_filled = any(sum(_has(x, torch.float32) for x in fill.all_input_nodes) > 1 for fill in fills)
+        if is_filled or any(x.op == "placeholder" for x in varying):
+            found |= ops
+    return found
+
+
+def _since_products(pending: list[fx.Node]) -> set[fx.Node]:
+    """These nodes, and the float32 ops that lead to them from the products before."""
     found: set[fx.Node] = set()
     while pending:
         if (node := pending.pop()) not in found and not is_call(node, *PRODUCTS):
