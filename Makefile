@@ -18,7 +18,7 @@ demo: $(VENV)/.installed
 	set -x; $(BIN)/burnish optimize examples/conv_attention.py -o $$run
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n $(JOBS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal
 
 # timm needs torchvision, which works only beside the torch that it was built for. So these have an environment
 # of their own, with the newest of both.
