@@ -10,7 +10,7 @@ from burnish.core.settings import JudgeSettings
 from burnish.judge.judge import Judge
 from burnish.problems.examples import store_examples
 from burnish.problems.stored import hashes
-from burnish.problems.variation import CheckedLookups, varied
+from burnish.problems.variation import checked_lookups, varied
 from burnish.workers.machine import Crew
 from tests.sources import problem_source, program_source
 
@@ -110,9 +110,9 @@ def test_integer_columns_keep_their_own_ranges():
     assert (other.amax(0) <= table.amax(0)).all() and not other.equal(table)
 
 
-@pytest.mark.gpu
-def test_a_bad_index_in_a_variation_leaves_the_gpu_usable():
-    table = torch.nn.Embedding(3, 4).cuda()
-    with CheckedLookups(), pytest.raises(IndexError):
-        table(torch.tensor([7], device="cuda"))
-    assert table(torch.tensor([2], device="cuda")).isfinite().all()
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_bad_index_in_a_variation_leaves_the_device_usable(device):
+    table = torch.nn.Embedding(3, 4).to(device)
+    with checked_lookups(table), pytest.raises(IndexError, match="outside an embedding"):
+        table(torch.tensor([7], device=device))
+    assert table(torch.tensor([2], device=device)).isfinite().all()

@@ -23,7 +23,7 @@ from burnish.judge.mailbox import Mailbox
 from burnish.judge.probes import Oracle
 from burnish.judge.switches import switches
 from burnish.problems.reference import Reference, plain_attributes, seed_everything
-from burnish.problems.variation import CheckedLookups
+from burnish.problems.variation import checked_lookups
 
 _LARGE_BYTES = 2**28
 _POOLED_ELEMENTS = 64
@@ -236,7 +236,7 @@ def _changed(before: dict[str, tuple[Any, ...]], after: dict[str, tuple[Any, ...
 
 def _runs(model: nn.Module, inputs: Inputs) -> bool:
     try:
-        with CheckedLookups():
+        with checked_lookups(model):
             invoke(model, inputs.arguments(inputs.copies()))
     except torch.OutOfMemoryError:
         raise

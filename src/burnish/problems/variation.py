@@ -1,22 +1,32 @@
 """Further inputs like a user's example, which keep what its tensors mean."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch import nn
 
 _NOISE = 0.1
 
 
-class CheckedLookups(TorchDispatchMode):
-    """Raises on an index outside an embedding, which on a GPU would ruin the process's context."""
+@contextlib.contextmanager
+def checked_lookups(model: nn.Module) -> Iterator[None]:
+    """Raises on an index outside an embedding, which on a GPU would ruin the process's context.
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func.overloadpacket.__name__.lstrip("_").startswith("embedding") and args[1].is_cuda:
-            table, indices = args[:2]
-            if not indices.is_floating_point() and bool(((indices < 0) | (indices >= len(table))).any()):
-                raise IndexError("index out of range in an embedding")
-        return func(*args, **(kwargs or {}))
+    By hooks, since a dispatch mode breaks `torch.cond` for the rest of the process.
+    """
+
+    def check(table: Any, args: Any) -> None:
+        is_readable = args and torch.is_tensor(args[0]) and not torch.compiler.is_compiling()
+        if is_readable and bool(((args[0] < 0) | (args[0] >= table.num_embeddings)).any()):
+            raise IndexError("an index lies outside an embedding")
+
+    with contextlib.ExitStack() as hooks:
+        for module in model.modules():
+            if type(module) in (nn.Embedding, nn.EmbeddingBag):
+                hooks.enter_context(module.register_forward_pre_hook(check))
+        yield
 
 
 def varied(x: torch.Tensor, padding: str) -> torch.Tensor:

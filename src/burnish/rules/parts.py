@@ -13,7 +13,7 @@ from burnish.calls.packing import map_tensors, tensors_in
 from burnish.core.result import Part
 from burnish.graph.guards import Guard
 from burnish.graph.spelling import NotCapturable
-from burnish.problems.variation import CheckedLookups
+from burnish.problems.variation import checked_lookups
 from burnish.rules.mixed_precision import Sample
 from burnish.rules.piece import Piece
 
@@ -68,7 +68,7 @@ class Parts:
                 hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
                 hooks.enter_context(module.register_forward_hook(compare, with_kwargs=True))
             # A variation on an example may raise. The calls up to there are real all the same.
-            with contextlib.suppress(Exception), CheckedLookups():
+            with contextlib.suppress(Exception), checked_lookups(self._model):
                 invoke(self._model, map_tensors(torch.clone, arguments))
         return calls
 
