@@ -7,7 +7,8 @@ from safetensors.torch import load_file
 
 from burnish.core.errors import UsageError
 from burnish.core.problem import EXAMPLES, Bucket
-from burnish.problems.examples import bucket_sizes, resized, store_examples
+from burnish.problems.examples import resized, store_examples
+from burnish.problems.sizes import bucket_sizes
 
 
 def stored(calls, folder, **more):

@@ -12,10 +12,10 @@ import torch
 from burnish.calls.packing import Packing, contents
 from burnish.core.errors import UsageError
 from burnish.core.problem import EXAMPLES, Bucket
+from burnish.problems.sizes import MOST_BUCKETS
 from burnish.problems.stored import save_tensors
 
 Call = tuple[tuple[Any, ...], Mapping[str, Any]]
-MOST_BUCKETS = 32
 _HARNESS = """\
 def get_examples(_tensors):
     from pkgutil import resolve_name as _named
@@ -76,13 +76,6 @@ def grouped(calls: Sequence[Call], spell: Callable[[Any], str] = repr) -> list[l
             f"own. Name at most {MOST_BUCKETS}: any other shape still gets the right answer."
         )
     return list(groups.values())
-
-
-def bucket_sizes(low: int, high: int) -> list[int]:
-    """Both ends, and the powers of two between them."""
-    if not 1 <= low <= high:
-        raise UsageError(f"A range of sizes must start at 1 or more and rise, and {low}..{high} does not.")
-    return sorted({low, high, *(2**power for power in range(high.bit_length()) if 2**power > low)})
 
 
 def resized(x: torch.Tensor, dim: int, size: int) -> torch.Tensor:

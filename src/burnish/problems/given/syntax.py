@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from burnish.core.errors import UsageError
+from burnish.problems.sizes import MOST_BUCKETS, bucket_sizes
 
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int64", "int32", "int16", "int8", "uint8", "bool")
 _ALIASES = {
@@ -16,7 +17,6 @@ _ALIASES = {
     "double": "float64",
     "long": "int64",
 }
-_MOST_BUCKETS = 32
 _NUMBER = r"[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _INPUT = re.compile(rf"(\w+)=(?:torch\.)?(\w+)\[([\w,]*)\](?::({_NUMBER})\.\.({_NUMBER}))?")
 _DIM = re.compile(r"(\w+)=(\d+(?:\.\.\d+)?(?:,\d+(?:\.\.\d+)?)*),?")
@@ -44,10 +44,10 @@ def parse_inputs(texts: Sequence[str]) -> list[Input]:
 def parse_dims(texts: Sequence[str]) -> dict[str, list[int]]:
     dims = [_parse_dim(text) for text in texts]
     _refuse_repeats("--dim", [name for name, _ in dims])
-    if (count := math.prod(len(sizes) for _, sizes in dims)) > _MOST_BUCKETS:
+    if (count := math.prod(len(sizes) for _, sizes in dims)) > MOST_BUCKETS:
         raise UsageError(
             f"These --dim flags make {count} shapes, and each would be tuned and checked on its own. "
-            f"Name at most {_MOST_BUCKETS}: any other shape still gets the right answer."
+            f"Name at most {MOST_BUCKETS}: any other shape still gets the right answer."
         )
     return dict(dims)
 
@@ -105,12 +105,8 @@ def _parse_dim(text: str) -> tuple[str, list[int]]:
         low, _, high = item.partition("..")
         if not 1 <= int(low) <= int(high or low):
             raise UsageError(f"In --dim {text}, sizes must be 1 or more, and a range must rise.")
-        sizes += _ends_and_powers_of_two(int(low), int(high or low))
+        sizes += bucket_sizes(int(low), int(high or low))
     return match[1], list(dict.fromkeys(sizes))
-
-
-def _ends_and_powers_of_two(low: int, high: int) -> list[int]:
-    return sorted({low, high, *(2**power for power in range(high.bit_length()) if 2**power > low)})
 
 
 def _refuse_repeats(flag: str, names: Sequence[str]) -> None:

@@ -12,7 +12,8 @@ from torch import nn
 
 from burnish.calls.packing import Packing, contents
 from burnish.core.errors import UsageError
-from burnish.problems.examples import MOST_BUCKETS, Call, bucket_sizes, resized
+from burnish.problems.examples import Call, resized
+from burnish.problems.sizes import MOST_BUCKETS, bucket_sizes
 
 _SPECS = "Give a torch.export.Dim with a max, a range, or a list of sizes."
 _LARGEST = 2**31
