@@ -32,7 +32,7 @@ class Problem:
     """The model is constructed under this seed, which fixes the given weights unless a file does."""
     made_from: str = ""
     """In words, for the header of `model.py`."""
-    kind: Literal["model", "cuda"] = "model"
+    kind: Literal["model", "cuda", "region"] = "model"
     harness: str = ""
     """Source that the judge runs among the globals of `source`, and that is not shipped.
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from burnish.core.feedback import Channel, Passage, Report
 from burnish.core.problem import Facts, Problem
 from burnish.core.program import Program
 from burnish.core.query import Query, Reply
@@ -35,6 +36,15 @@ class Lab(Protocol):
 
     async def judge(self, key: str, programs: Sequence[Program]) -> list[Judged]:
         """Judges the Programs side by side, so that their times can be compared."""
+
+    async def report(self, channel: Channel, judged: Judged | None) -> Report | None:
+        """The channel's raw report on a Program, or on the reference. None if it has nothing to say."""
+
+    async def edits(self, key: str) -> list[Judged]:
+        """The Programs that a person has given, and that no earlier key has delivered."""
+
+    async def look_up(self, key: str, words: str) -> list[Passage]:
+        """The passages of the documents that fit best."""
 
     def announce(self, stage: str) -> None: ...
 

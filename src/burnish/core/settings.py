@@ -9,6 +9,9 @@ from burnish.core.errors import UsageError
 
 Precision = Literal["native", "fp16", "bf16"]
 BaselineName = Literal["eager", "compile", "tuned", "autotune"]
+ProtocolName = Literal["contract", "pike", "kernelbench"]
+StrategyName = Literal["auto", "pike-b", "pike-o", "stitch"]
+Form = Literal["off", "raw", "summary"]
 
 
 def require_positive(section: str, *, or_zero: bool = False, **values: float | None) -> None:
@@ -29,6 +32,8 @@ class JudgeSettings:
     """Eager is always measured, named or not."""
     program_timeout: float | None = None
     """Seconds for a Program to build and pass its checks. None leaves it to the judge."""
+    protocol: ProtocolName = "contract"
+    """A paper's looser check, in place of the accuracy contract."""
 
     def __post_init__(self) -> None:
         if self.device is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
@@ -39,11 +44,11 @@ class JudgeSettings:
 
 @dataclass(frozen=True)
 class SearchSettings:
-    strategy: Literal["auto", "pike-b"] = "auto"
+    strategy: StrategyName = "auto"
     rules: bool = True
     seed: int = 0
     cache: bool = True
-    """Whether measured Region choices are read from, and written to, the user's cache."""
+    """Whether Region choices and stitched winners are read from, and written to, the user's cache."""
 
     def __post_init__(self) -> None:
         if abs(self.seed) >= 2**63:
@@ -107,6 +112,69 @@ class PikeSettings:
 
 
 @dataclass(frozen=True)
+class PikeOSettings:
+    population: int = 25
+    archive: int = 12
+    islands: int = 3
+    in_flight: int = 10
+    explore: float = 0.2
+    """The chance that a parent comes from its island. `exploit` is that of the archive."""
+    exploit: float = 0.7
+    crossover: bool = True
+    """Whether a prompt holds other Programs beside the parent."""
+    migration_interval: int = 50
+    migration_share: float = 0.1
+
+    def __post_init__(self) -> None:
+        counts = ("population", "archive", "islands", "in_flight", "migration_interval")
+        require_positive("pike_o", **{name: getattr(self, name) for name in counts})
+        shares = {name: getattr(self, name) for name in ("explore", "exploit", "migration_share")}
+        require_positive("pike_o", or_zero=True, **shares)
+        if self.explore + self.exploit > 1 + 1e-9:
+            raise UsageError("pike_o.explore and pike_o.exploit are chances, and may add up to 1 at most.")
+        if self.migration_share > 1:
+            raise UsageError(f"pike_o.migration_share must be 1 or less, not {self.migration_share}.")
+
+
+@dataclass(frozen=True)
+class StitchSettings:
+    iterations: int = 15
+    replans: int = 2
+    language: Literal["any", "cuda", "triton"] = "any"
+    """What the Coder writes its kernels in."""
+
+    def __post_init__(self) -> None:
+        require_positive("stitch", iterations=self.iterations)
+        require_positive("stitch", or_zero=True, replans=self.replans)
+
+
+@dataclass(frozen=True)
+class AutoSettings:
+    regions: int = 3
+    """How many of the hottest Regions go to the agents."""
+    candidates: int = 3
+    """For each Region, in each round."""
+    repairs: int = 3
+    patience: int = 3
+    """A Region is left after so many rounds in a row without a gain."""
+
+    def __post_init__(self) -> None:
+        require_positive("auto", candidates=self.candidates, patience=self.patience)
+        require_positive("auto", or_zero=True, regions=self.regions, repairs=self.repairs)
+
+
+@dataclass(frozen=True)
+class FeedbackSettings:
+    debugger: Form = "raw"
+    analyzer: Form = "raw"
+    profiler: Form = "raw"
+    notes: Form = "raw"
+    retrieval: bool = True
+    docs: str | None = None
+    """A folder of documents for the Planner and the Verifier. None is Burnish's own guide."""
+
+
+@dataclass(frozen=True)
 class Settings:
     judge: JudgeSettings = field(default_factory=JudgeSettings)
     search: SearchSettings = field(default_factory=SearchSettings)
@@ -114,6 +182,10 @@ class Settings:
     llm: LlmSettings = field(default_factory=LlmSettings)
     roles: dict[str, LlmSettings] = field(default_factory=dict)
     pike: PikeSettings = field(default_factory=PikeSettings)
+    pike_o: PikeOSettings = field(default_factory=PikeOSettings)
+    stitch: StitchSettings = field(default_factory=StitchSettings)
+    auto: AutoSettings = field(default_factory=AutoSettings)
+    feedback: FeedbackSettings = field(default_factory=FeedbackSettings)
 
     @property
     def uses_llm(self) -> bool:

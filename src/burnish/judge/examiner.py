@@ -32,6 +32,7 @@ _MOST_SLOTS = 6
 _MAILBOX_BYTES = 2**29
 _TRUTH = {
     "model": "The reference cannot run in float64, so truth is float32 with TF32 off.",
+    "region": "The Region cannot run in float64, so truth is float32 with TF32 off.",
     "cuda": "The original kernel's own output is truth.",
 }
 

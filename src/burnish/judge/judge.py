@@ -8,6 +8,7 @@ from typing import Self
 
 from burnish.core.errors import ProblemError, Stopped
 from burnish.core.problem import Problem
+from burnish.core.profile import ModuleTime, Timeline
 from burnish.core.program import Program
 from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
@@ -81,6 +82,14 @@ class Judge:
     def try_regions(self, regions: Sequence[Region]) -> list[list[Trial]]:
         """For each Region, a Trial for each of its candidates."""
         return try_regions(self._exam, regions)
+
+    def trace(self, program: Program) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
+        """One call under the profiler, in a process of its own. None if the Program is not correct."""
+        entrant = self._retry_if_crowded_out(self._qualify(program, needed=False))
+        try:
+            return entrant.trace()
+        finally:
+            entrant.dismiss()
 
     def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
         """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from burnish.core.errors import UsageError
 from burnish.core.settings import LlmSettings, Settings
 
-ROLES = ("brainstormer", "optimizer", "fixer")
+ROLES = ("brainstormer", "optimizer", "fixer", "planner", "coder", "verifier", "summariser")
 MAX_TOKENS = 16_384
 _SERVERLESS = ("command", "files")
 

@@ -1,0 +1,1 @@
+"""Tool channels and document retrieval."""
