@@ -30,6 +30,7 @@ def check(
     precision: str | None = None,
     atol: float | None = None,
     rtol: float | None = None,
+    protocol: str | None = None,
     baselines: Sequence[str] = ("eager",),
     program_timeout: float | None = None,
     weights: Place | None = None,
@@ -48,6 +49,7 @@ def check(
         precision=precision,
         atol=atol,
         rtol=rtol,
+        protocol=protocol,
         baselines=baselines,
         program_timeout=program_timeout,
     )
