@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from burnish.core.problem import Facts, Problem
+from burnish.core.protocols import Lab
 from burnish.core.query import Query
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Judged
@@ -26,12 +27,17 @@ class Task:
     start: Judged | None = None
     """The best Program from before the agents, if one beat the reference."""
 
+    @staticmethod
+    def of(lab: Lab, start: Judged | None) -> "Task":
+        worth_beating = start and start.verdict.correct and start.program.origin != "reference"
+        return Task(lab.problem, lab.facts, lab.settings.judge, start if worth_beating else None)
+
 
 def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
     kernel = kernel_in(task.problem.source) if task.problem.kind == "cuda" else None
     prompt = (
         _environment()
-        .get_template(f"cuda/{role}.md.jinja" if kernel else f"{role}.md.jinja")
+        .select_template([f"{task.problem.kind}/{role}.md.jinja", f"{role}.md.jinja"])
         .render(
             problem=task.problem,
             kernel=kernel,

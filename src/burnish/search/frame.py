@@ -6,8 +6,9 @@ never by the order in which calls end, so a resumed search finds its answers in 
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar, cast
 
 from burnish.agents import brainstormer, fixer, optimizer
 from burnish.agents.prompts import Task
@@ -18,6 +19,8 @@ from burnish.core.query import Query
 from burnish.core.verdict import Judged
 from burnish.llm.code import Code, find_code, find_cuda
 from burnish.problems.cuda import kernel_in, program_from_text
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -49,58 +52,62 @@ class Frame:
     def __init__(self, lab: Lab, start: Judged | None, repairs: int) -> None:
         self._lab = lab
         self._repairs = repairs
-        worth_beating = start and start.verdict.correct and start.program.origin != "reference"
-        self._task = Task(lab.problem, lab.facts, lab.settings.judge, start if worth_beating else None)
+        self.task = Task.of(lab, start)
         self._judging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # If all candidates started at once, a small budget would go on first drafts and none on repairs.
         queries_a_candidate = 2 if repairs else 1
         self._lanes = asyncio.Semaphore(max(1, lab.settings.budget.max_queries // queries_a_candidate))
 
     async def brainstorm(self, query_id: str, count: int) -> list[str]:
-        return brainstormer.ideas(await self._lab.ask(brainstormer.query(query_id, self._task, count)), count)
+        return brainstormer.ideas(await self._lab.ask(brainstormer.query(query_id, self.task, count)), count)
 
     async def develop_all(self, candidates: Sequence[Candidate]) -> list[Judged]:
-        """The correct Programs that come of the candidates, in the candidates' order.
-
-        One candidate's Halt does not cancel the others: their calls are paid for, and their
-        prompts may be waited for. It is raised when all have ended.
-        """
-        outcomes = await asyncio.gather(*map(self.develop, candidates), return_exceptions=True)
-        if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
-            raise min(errors, key=_urgency)
-        return [outcome for outcome in outcomes if isinstance(outcome, Judged)]
+        """The correct Programs that come of the candidates, in the candidates' order."""
+        return [judged for judged in await gathered(map(self.develop, candidates)) if judged]
 
     async def develop(self, candidate: Candidate) -> Judged | None:
         """Has the candidate written, judged and, while it is broken, repaired. None if it stays broken."""
         async with self._lanes:
-            query = optimizer.query(candidate.id, self._task, idea=candidate.idea, seed=candidate.seed)
-            if not (code := await self._write(query)):
+            query = optimizer.query(candidate.id, self.task, idea=candidate.idea, seed=candidate.seed)
+            if not (code := await self.write(query)):
                 return None
-            origin = candidate.seed or self._task.start
-            judged = await self._judge(code, query, candidate.label, origin)
+            origin = candidate.seed or self.task.start
+            judged = await self.judge(code, query, candidate.label, origin)
             for repair in range(1, self._repairs + 1):
                 if judged.verdict.correct:
                     break
-                query = fixer.query(f"{candidate.id}-fix{repair}", self._task, code, judged.verdict)
-                if repaired := await self._write(query):
+                query = fixer.query(f"{candidate.id}-fix{repair}", self.task, code, judged.verdict)
+                if repaired := await self.write(query):
                     code = repaired
-                    judged = await self._judge(code, query, f"{candidate.label}, repair {repair}", judged)
+                    judged = await self.judge(code, query, f"{candidate.label}, repair {repair}", judged)
             return judged if judged.verdict.correct else None
 
-    async def _write(self, query: Query) -> Code | None:
-        reply, problem = await self._lab.ask(query), self._task.problem
+    async def write(self, query: Query) -> Code | None:
+        reply, problem = await self._lab.ask(query), self.task.problem
         if problem.kind == "cuda":
             return find_cuda(reply, kernel_in(problem.source).spec.kernel)
         return find_code(reply, problem.source)
 
-    async def _judge(self, code: Code, query: Query, label: str, parent: Judged | None) -> Judged:
-        problem, parent_id = self._task.problem, parent.program.id if parent else None
+    async def judge(self, code: Code, query: Query, label: str, parent: Judged | None) -> Judged:
+        problem, parent_id = self.task.problem, parent.program.id if parent else None
         source = program_from_text(problem, code.source) if problem.kind == "cuda" else code.source
         program = Program(source, "agent", label, parent=parent_id, query=query.id)
         # Models repeat themselves. Keyed by its source, a repeat gets the first Verdict from the journal.
         async with self._judging[program.id]:
             (judged,) = await self._lab.judge(f"agent/{program.id}", [program])
         return judged
+
+
+async def gathered(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    """Their results, in order.
+
+    One's Halt does not cancel the others: their calls are paid for, and their prompts may be
+    waited for. It is raised when all have ended.
+    """
+    outcomes = await asyncio.gather(*awaitables, return_exceptions=True)
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
+        raise min(errors, key=_urgency)
+    return cast(list[T], outcomes)
 
 
 def _urgency(error: BaseException) -> int:
