@@ -1,0 +1,42 @@
+"""The feedback channels' reports on one Program, each in the form that the settings ask for."""
+
+import asyncio
+import dataclasses
+import hashlib
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import TypeVar
+
+from burnish.agents import summariser
+from burnish.core.errors import Halt
+from burnish.core.feedback import CHANNELS, Channel, Report
+from burnish.core.protocols import Lab
+from burnish.core.verdict import Judged
+
+T = TypeVar("T")
+
+
+async def reports_on(
+    lab: Lab, judged: Judged | None, channels: Sequence[Channel] = CHANNELS
+) -> tuple[Report, ...]:
+    """`judged` is None for the reference. A channel that is off, or has nothing to say, is left out."""
+    wanted = [channel for channel in channels if getattr(lab.settings.feedback, channel) != "off"]
+    # All tools run before any summary is waited for, so a Run needs the device once, not once a channel.
+    raw = await _all(lab.report(channel, judged) for channel in wanted)
+    return tuple(await _all(_in_form(lab, report) for report in raw if report and report.text.strip()))
+
+
+async def _in_form(lab: Lab, report: Report) -> Report:
+    if getattr(lab.settings.feedback, report.channel) != "summary":
+        return report
+    digest = hashlib.sha256(report.text.encode(errors="replace")).hexdigest()[:8]
+    query_id = f"summary-{report.channel}-{report.program or 'reference'}-{digest}"
+    summary = summariser.summary(await lab.ask(summariser.query(query_id, report)))
+    return dataclasses.replace(report, text=summary, summarised=True) if summary else report
+
+
+async def _all(steps: Iterable[Awaitable[T]]) -> list[T]:
+    """One step's Halt does not cancel the others, whose prompts may be waited for. A fault is raised first."""
+    outcomes = await asyncio.gather(*steps, return_exceptions=True)
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
+        raise min(errors, key=lambda error: isinstance(error, Halt))
+    return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]
