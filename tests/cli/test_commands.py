@@ -51,7 +51,8 @@ def test_each_flag_reaches_its_setting():
     flags = (
         "--device cpu --precision fp16 --atol 0 --rtol 0.5 --baselines eager,tuned, --program-timeout 9 "
         "--llm files --llm-url URL --llm-for fixer=command:a=b --strategy pike-b --no-rules --seed 0 "
-        "--no-cache --max-queries 3 --max-cost 4 --max-time 5 --set pike.seeds=2 --set budget.max_time=6"
+        "--no-cache --max-queries 3 --max-cost 4 --max-time 5 --set pike.seeds=2 --set budget.max_time=6 "
+        "--protocol pike --docs manuals"
     )
     assert [invoke(command).exit_code, invoke(command, *flags.split()).exit_code] == [0, 0]
     assert given[0] == {}
@@ -62,6 +63,7 @@ def test_each_flag_reaches_its_setting():
             "atol": 0,
             "rtol": 0.5,
             "baselines": ("eager", "tuned"),
+            "protocol": "pike",
             "program_timeout": 9,
         },
         "llm": {"spec": "files", "url": "URL"},
@@ -69,6 +71,7 @@ def test_each_flag_reaches_its_setting():
         "search": {"strategy": "pike-b", "rules": False, "seed": 0, "cache": False},
         "budget": {"max_queries": 3, "max_cost": 4, "max_time": 6},
         "pike": {"seeds": 2},
+        "feedback": {"docs": "manuals"},
     }
 
 
@@ -83,6 +86,14 @@ def test_each_flag_reaches_its_setting():
         ("optimize p.py --set pike.seed=1", "did you mean seeds"),
         ("optimize p.py --config [/absent].toml --json", "[/absent].toml"),
         ("check p.py q.py --baselines eager,fast", "one of eager, compile, tuned, autotune"),
+        ("check p.py q.py --protocol loose", "one of contract, pike, kernelbench"),
+        ("optimize p.py --strategy pike", "one of auto, pike-b, pike-o, stitch"),
+        ("optimize p.py --strategy stitch", "needs a language model"),
+        ("optimize p.py --hint fuse", "Only agents read a hint"),
+        ("optimize p.py --llm files --hint=", "A hint is empty"),
+        ("optimize p.py --llm files --hint fuse --set feedback.notes=off", "feedback.notes is off"),
+        ("optimize p.py --start-from absent.py", "absent.py, does not exist"),
+        ("optimize p.py --llm files --docs absent", "absent"),
         ("profile absent.py", "absent.py does not exist"),
         ("profile p.py --precision fp8", "one of native, fp16, bf16"),
         ("profile p.py q.py --program-timeout 0", "program_timeout must be above 0"),

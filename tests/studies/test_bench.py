@@ -43,22 +43,23 @@ class Script:
     def interrupt(self):
         self.interrupted.set()
 
-    def optimize(self, path, out, settings, *, machine, progress):
+    def optimize(self, path, out, settings, *, additions, machine, progress):
         self.calls.append(f"optimize {path.stem}")
         if path.read_text() == "broken":
             raise ProblemError("It has no | Model.")
         if path.read_text() == "bug":
             raise KeyError("ours")
         with Run.create(out, Problem(path.stem, path.read_text()), settings) as run:
-            return self.search(run, progress)
+            return self.search(run, additions, progress)
 
-    def resume(self, folder, overrides, *, machine, progress):
+    def resume(self, folder, overrides, *, additions, machine, progress):
         self.calls.append(f"resume {folder.name}")
         with Run.open(folder) as run:
             run.journal.set_settings(settings_from(overrides, run.journal.settings))
-            return self.search(run, progress)
+            return self.search(run, additions, progress)
 
-    def search(self, run, progress):
+    def search(self, run, additions, progress):
+        additions.read(run.journal.problem).store(run.journal)
         name, ratio = run.journal.problem.name, float(run.journal.problem.source)
         if run.journal.settings.llm.key_env == "REFUSED":
             raise LlmRefused("It wants a key.")
@@ -98,11 +99,13 @@ def out(tmp_path):
 
 @pytest.fixture
 def bench(script, suite, out):
-    def run(*, to=out, only=None, max_total_cost=None, **sections):
+    def run(*, to=out, only=None, hints=(), max_total_cost=None, **sections):
         script.calls.clear()
         board = Board(Console(file=io.StringIO()))
         settings = settings_from(sections)
-        return bench_module.bench(suite, to, settings, only=only, max_total_cost=max_total_cost, board=board)
+        return bench_module.bench(
+            suite, to, settings, only=only, hints=hints, max_total_cost=max_total_cost, board=board
+        )
 
     return run
 
@@ -277,6 +280,20 @@ def test_foreign_content_is_left_alone(bench, out, name):
 def test_a_second_bench_is_kept_out(bench, out):
     with holding(out), pytest.raises(UsageError, match="in use by another bench"):
         bench()
+
+
+def test_a_new_hint_reopens_finished_runs_and_a_known_one_does_not(bench, script, out):
+    with pytest.raises(UsageError, match="Only agents read a hint"):
+        bench(hints=["Fuse."])
+    assert not out.exists()
+    for hint, calls in [("Fuse.", ["optimize 1_a"]), ("Fuse.", []), ("Tile.", ["resume 1_a"])]:
+        bench(only=["1"], hints=[hint], llm={"spec": "files"})
+        assert script.calls == calls
+
+
+def test_the_scores_name_a_looser_protocol(bench, out):
+    bench(judge={"protocol": "pike"})
+    assert "the pike protocol" in (out / "results.md").read_text()
 
 
 def test_a_missing_key_comes_before_any_folder(bench, out, monkeypatch):

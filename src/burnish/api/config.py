@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,9 +33,12 @@ def read_overrides(
 def settings_from(overrides: Mapping[str, Any], base: Settings | None = None) -> Settings:
     """`base`, or the defaults, with `overrides` laid over it key by key."""
     try:
-        return from_plain(Settings, _merge(to_plain(base or Settings()), overrides))
+        settings = from_plain(Settings, _merge(to_plain(base or Settings()), overrides))
     except PlainError as error:
         raise UsageError(f"Bad setting: {error}") from None
+    # A Run may be resumed from any folder. An empty name is Burnish's own guide again.
+    docs = os.path.abspath(os.path.expanduser(settings.feedback.docs)) if settings.feedback.docs else None
+    return dataclasses.replace(settings, feedback=dataclasses.replace(settings.feedback, docs=docs))
 
 
 def resumed_settings(overrides: Mapping[str, Any], stored: Settings) -> Settings:

@@ -39,6 +39,7 @@ def examine(device: str | None = None) -> Checkup:
             "--llm PROVIDER:MODEL needs it. Run: pip install 'pydantic-ai-slim[openai,anthropic,google]'",
         ),
         "llm keys": _keys(),
+        "mcp": _package("mcp", (2, 4), "Only `burnish mcp` needs it. Run: pip install 'mcp>=2.4,<3'"),
     }
     return Checkup(not any(f.required and f.fix for f in findings.values()), findings)
 

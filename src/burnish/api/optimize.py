@@ -3,10 +3,11 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from burnish.api.additions import Added, Additions
 from burnish.api.campaign import Campaign
 from burnish.api.config import resumed_settings
 from burnish.api.opening import Given, opened
@@ -29,27 +30,41 @@ def optimize(
     settings: Settings,
     *,
     given: Given = Given(),  # noqa: B008
+    additions: Additions = Additions(),  # noqa: B008
     machine: Machine | None = None,
     progress: Listener | None = None,
 ) -> Result:
     Run.check_free(out)
     check_agents(settings)
+    additions.check(settings)
     if progress and (given != Given() or hub_name(str(problem))):
         progress(Progress("loading the model"))
     with (
         contextlib.nullcontext(machine) if machine else Machine(settings.judge.device) as machine,
         opened(problem, given, machine) as reference,
     ):
-        return start(reference, out, settings, machine, progress)
+        return start(reference, out, settings, machine, progress, additions.read(reference))
 
 
 def start(
-    problem: Problem, out: Path, settings: Settings, machine: Machine, progress: Listener | None
+    problem: Problem,
+    out: Path,
+    settings: Settings,
+    machine: Machine,
+    progress: Listener | None,
+    added: Added = Added(),  # noqa: B008
 ) -> Result:
+    with new_run(problem, out, settings) as run:
+        added.store(run.journal)
+        return conduct(run, machine, settings.judge.device, progress)
+
+
+@contextlib.contextmanager
+def new_run(problem: Problem, out: Path, settings: Settings) -> Iterator[Run]:
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
     with Run.create(out, dataclasses.replace(problem, seed=settings.search.seed), settings) as run:
         try:
-            return _conduct(run, machine, settings.judge.device, progress)
+            yield run
         except (ProblemError, SetupError):
             if run.journal.note("facts") is None and not run.journal.all_judged():
                 _take_back(run, made)
@@ -60,28 +75,47 @@ def resume(
     folder: Path,
     overrides: Mapping[str, Any],
     *,
+    additions: Additions = Additions(),  # noqa: B008
     machine: Machine | None = None,
     progress: Listener | None = None,
 ) -> Result:
     """`overrides` holds only the settings that the user gives now."""
     with Run.open(folder) as run:
-        stored, facts = run.journal.settings, run.journal.note("facts")
-        used = facts and from_plain(Facts, facts).environment.device
-        settings = resumed_settings(overrides, stored)
-        _check_continues(stored, settings, used)
-        finished = _finished(folder)
-        if finished and settings == stored:
+        settings = continued_settings(run, overrides)
+        additions.check(settings)
+        added, finished = additions.read(run.journal.problem), _finished(folder)
+        if finished and settings == run.journal.settings and not added.is_new_to(run.journal):
             return finished
         check_agents(settings)
         require_intact(run.journal.problem)
-        if finished:
-            # First, or a kill would leave a Run that looks finished under its new settings.
-            reopened = dataclasses.replace(finished, status="stopped", reason="The Run has been reopened.")
-            run.save(reopened, read_model(folder))
-        if settings.judge.program_timeout != stored.judge.program_timeout:
-            run.journal.forget_timeouts()
-        run.journal.set_settings(settings)
-        return _conduct(run, machine, settings.judge.device or used, progress)
+        reopen(run, settings)
+        added.store(run.journal)
+        return conduct(run, machine, device_of(run), progress)
+
+
+def continued_settings(run: Run, overrides: Mapping[str, Any]) -> Settings:
+    settings = resumed_settings(overrides, run.journal.settings)
+    _check_continues(run.journal.settings, settings, _device_used(run))
+    return settings
+
+
+def reopen(run: Run, settings: Settings) -> None:
+    if finished := _finished(run.folder):
+        # First, or a kill would leave a Run that looks finished under its new settings.
+        reopened = dataclasses.replace(finished, status="stopped", reason="The Run has been reopened.")
+        run.save(reopened, read_model(run.folder))
+    if settings.judge.program_timeout != run.journal.settings.judge.program_timeout:
+        run.journal.forget_timeouts()
+    run.journal.set_settings(settings)
+
+
+def device_of(run: Run) -> str | None:
+    return run.journal.settings.judge.device or _device_used(run)
+
+
+def _device_used(run: Run) -> str | None:
+    facts = run.journal.note("facts")
+    return from_plain(Facts, facts).environment.device if facts else None
 
 
 def _finished(folder: Path) -> Result | None:
@@ -91,7 +125,7 @@ def _finished(folder: Path) -> Result | None:
     return None if result.status in ("waiting", "stopped") else result
 
 
-def _conduct(run: Run, shared: Machine | None, device: str | None, progress: Listener | None) -> Result:
+def conduct(run: Run, shared: Machine | None, device: str | None, progress: Listener | None) -> Result:
     listener = progress or (lambda _: None)
     with contextlib.nullcontext(shared) if shared else Machine(device) as machine:
         claim = 0
@@ -113,6 +147,10 @@ def check_agents(settings: Settings) -> None:
             f"The strategy {settings.search.strategy} needs a language model. Give one with --llm."
         )
     preflight(settings)
+    if settings.feedback.docs:
+        from burnish.feedback.retrieval import require_documents
+
+        require_documents(Path(settings.feedback.docs))
 
 
 def _check_continues(stored: Settings, settings: Settings, device: str | None) -> None:
@@ -124,11 +162,18 @@ def _check_continues(stored: Settings, settings: Settings, device: str | None) -
         program_timeout=stored.judge.program_timeout,
     )
     search = dataclasses.replace(settings.search, cache=stored.search.cache)
+    if settings.stitch.iterations < stored.stitch.iterations:
+        raise UsageError(
+            f"A Run cannot lower stitch.iterations midway. Give {stored.stitch.iterations} or more, "
+            "or end the search with --max-queries 0."
+        )
+    stitch = dataclasses.replace(settings.stitch, iterations=stored.stitch.iterations)
+    fixed = dataclasses.replace(settings, judge=judge, search=search, stitch=stitch)
     changed = [
         f"{section}.{field.name}"
-        for section, new in (("judge", judge), ("search", search), ("pike", settings.pike))
-        for field in dataclasses.fields(new)
-        if getattr(new, field.name) != getattr(getattr(stored, section), field.name)
+        for section in ("judge", "search", "pike", "pike_o", "stitch", "auto")
+        for field in dataclasses.fields(getattr(fixed, section))
+        if getattr(getattr(fixed, section), field.name) != getattr(getattr(stored, section), field.name)
     ]
     if device and (settings.judge.device or device).partition(":")[0] != device.partition(":")[0]:
         changed.append("judge.device")

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from burnish.api.additions import Additions
 from burnish.api.config import read_overrides, settings_from
 from burnish.api.load import load_bound
 from burnish.api.optimize import Listener, check_agents, start
@@ -53,7 +54,13 @@ def optimize(
     atol: float | None = None,
     rtol: float | None = None,
     baselines: Sequence[str] | None = None,
+    protocol: str | None = None,
     llm: str | None = None,
+    llm_for: Mapping[str, str] | None = None,
+    strategy: str | None = None,
+    hints: str | Sequence[str] = (),
+    start_from: str | os.PathLike[str] | None = None,
+    docs: str | os.PathLike[str] | None = None,
     max_queries: int | None = None,
     max_cost: float | None = None,
     max_time: float | None = None,
@@ -72,13 +79,20 @@ def optimize(
             "For a problem file or a hub model, run `burnish optimize`."
         )
     calls = _calls(args, kwargs, examples)
+    additions = _additions(hints, start_from)
+    if not isinstance(llm_for, Mapping | None):
+        raise UsageError('llm_for must be a dict by role, such as {"fixer": "openai:MODEL"}.')
     flags = {
         "judge.device": None if device is None else str(device),
         "judge.precision": precision,
         "judge.atol": atol,
         "judge.rtol": rtol,
         "judge.baselines": baselines,
+        "judge.protocol": protocol,
         "llm.spec": llm,
+        **{f"roles.{role}.spec": spec for role, spec in (llm_for or {}).items()},
+        "search.strategy": strategy,
+        "feedback.docs": os.fspath(docs) if isinstance(docs, os.PathLike) else docs,
         "budget.max_queries": max_queries,
         "budget.max_cost": max_cost,
         "budget.max_time": max_time,
@@ -89,14 +103,16 @@ def optimize(
     folder = _free_folder(type(model).__name__) if out is None else Path(out)
     Run.check_free(folder)
     check_agents(chosen)
+    additions.check(chosen)
     with (
         Machine(chosen.judge.device) as machine,
         staged(model, calls, machine, dynamic_shapes=dynamic_shapes, compare=compare) as stage,
         _listener(stage.problem.name, progress) as listener,
         ThreadPoolExecutor(1, "burnish-run") as thread,  # A notebook's own thread has an event loop running.
     ):
+        added = additions.read(stage.problem)
         try:
-            result = thread.submit(start, stage.problem, folder, chosen, machine, listener).result()
+            result = thread.submit(start, stage.problem, folder, chosen, machine, listener, added).result()
         except KeyboardInterrupt:
             machine.interrupt()
             raise
@@ -119,6 +135,17 @@ def _calls(args: Any, kwargs: Mapping[str, Any] | None, examples: Sequence[Examp
     if not (calls := [Example(tuple(args), kwargs)] * bool(args or kwargs) + list(examples)):
         raise UsageError("Give the arguments of one call, as in optimize(model, args=(x,)).")
     return calls
+
+
+def _additions(hints: Any, start_from: Any) -> Additions:
+    hints = [hints] if isinstance(hints, str) else hints
+    if not isinstance(hints, list | tuple) or not all(isinstance(hint, str) for hint in hints):
+        raise UsageError("hints must be a string, or a list of strings.")
+    if not isinstance(start_from, str | os.PathLike | None):
+        raise UsageError(
+            f"start_from must name a file with ModelNew or a Run's folder, not be a {type(start_from).__name__}."
+        )
+    return Additions(tuple(hints), None if start_from is None else Path(start_from))
 
 
 def _device_of(model: nn.Module, call: Example) -> str:

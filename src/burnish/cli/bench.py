@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from burnish.cli.exits import Exit, report_bug
-from burnish.cli.flags import Json, judge_flags, search_flags, split_commas, taking
+from burnish.cli.flags import Hints, Json, judge_flags, search_flags, split_commas, taking
 
 
 @taking(judge_flags, search_flags)
@@ -24,6 +24,7 @@ def bench(
     max_total_cost: Annotated[
         float | None, Option(metavar="USD", help="Hard cap on the LLM cost of all Runs in DIR.")
     ] = None,
+    hints: Hints = None,
     as_json: Json = False,
 ) -> Exit:
     """Optimize every Problem in a folder, and score the suite.
@@ -40,7 +41,9 @@ def bench(
     out = out or Path("runs", folder.resolve().name)
     names = None if only is None else split_commas(only)
     with Board() as board:
-        results = run_bench(folder, out, settings, only=names, max_total_cost=max_total_cost, board=board)
+        results = run_bench(
+            folder, out, settings, only=names, hints=hints or (), max_total_cost=max_total_cost, board=board
+        )
     show(results, terminal_view(results, out), as_json=as_json)
     if results.status == "crashed":
         return report_bug("".join(row.traceback or "" for row in results.problems))

@@ -20,6 +20,16 @@ Device = Annotated[
 ProgramTimeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Time for one Program to build and pass its checks.")
 ]
+Hints = Annotated[
+    list[str] | None, Option("--hint", metavar="TEXT", help="Advice for the agents. Repeatable.")
+]
+StartFrom = Annotated[
+    Path | None,
+    Option(
+        metavar="PROGRAM",
+        help="A file with ModelNew, or a Run's folder. It competes, and the agents build on it.",
+    ),
+]
 ProblemSpec = Annotated[
     str,
     Argument(
@@ -74,6 +84,13 @@ def judge_flags(
             "Default: the first three; for check, eager.",
         ),
     ] = None,
+    protocol: Annotated[
+        str | None,
+        Option(
+            metavar="contract|pike|kernelbench",
+            help="A paper's looser check in place of the accuracy contract. Default: contract.",
+        ),
+    ] = None,
     program_timeout: ProgramTimeout = None,
 ) -> dict[str, Any]:
     return {
@@ -82,6 +99,7 @@ def judge_flags(
         "judge.atol": atol,
         "judge.rtol": rtol,
         "judge.baselines": None if baselines is None else tuple(split_commas(baselines)),
+        "judge.protocol": protocol,
         "judge.program_timeout": program_timeout,
     }
 
@@ -110,7 +128,11 @@ def search_flags(
         list[str] | None, Option(metavar="ROLE=SPEC", help="Another model for one role. Repeatable.")
     ] = None,
     strategy: Annotated[
-        str | None, Option(metavar="auto|pike-b", help="How the agents search. Default: auto.")
+        str | None, Option(metavar="auto|pike-b|pike-o|stitch", help="How the agents search. Default: auto.")
+    ] = None,
+    docs: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Documents for the Planner and the Verifier. Default: Burnish's guide."),
     ] = None,
     no_rules: Annotated[bool, Option("--no-rules", help="Skip the deterministic rules.")] = False,
     max_queries: Annotated[
@@ -122,7 +144,7 @@ def search_flags(
         int | None, Option(metavar="N", help="Seeds the model's constructor. Default: 0.")
     ] = None,
     no_cache: Annotated[
-        bool, Option("--no-cache", help="Measure each Region's choices anew, and keep them out of the cache.")
+        bool, Option("--no-cache", help="Neither read nor write the cache of Regions' choices and winners.")
     ] = False,
     config: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Settings from a file. Flags override it.")
@@ -140,6 +162,7 @@ def search_flags(
         "search.rules": False if no_rules else None,
         "search.seed": seed,
         "search.cache": False if no_cache else None,
+        "feedback.docs": docs,
         "budget.max_queries": max_queries,
         "budget.max_cost": max_cost,
         "budget.max_time": max_time,

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from burnish.api.optimize import optimize, resume
+from burnish.api.additions import Additions
+from burnish.api.optimize import check_agents, optimize, resume
 from burnish.core.errors import BurnishError, Halt, LlmRefused, Waiting
 from burnish.core.plain import to_plain
 from burnish.core.settings import Settings, require_positive
-from burnish.llm.asker import preflight
 from burnish.report.progress import Board
 from burnish.runs.run import Run
 from burnish.studies.budgets import raised_caps, run_budget
@@ -28,6 +28,7 @@ def bench(
     settings: Settings,
     *,
     only: Sequence[str] | None = None,
+    hints: Sequence[str] = (),
     max_total_cost: float | None = None,
     board: Board,
 ) -> Results:
@@ -37,14 +38,16 @@ def bench(
     selected = select(problems, only)
     names = [path.stem for path in selected]
     require_usable(out, problems)
-    preflight(_for_each_run(settings, max_total_cost, names, {}))
+    check_agents(_for_each_run(settings, max_total_cost, names, {}))
+    additions = Additions(tuple(hints))
+    additions.check(settings)
 
     with Machine(settings.judge.device) as machine:
         environment = machine.environment
         with holding(out):
             earlier = read_earlier(out, problems, settings, environment, max_total_cost)
             each = _for_each_run(settings, max_total_cost, names, earlier)
-            todo = [path for path in selected if not _is_kept(earlier.get(path.stem), each)]
+            todo = [path for path in selected if not _is_kept(earlier.get(path.stem), each, additions)]
             rows = {name: Row(name, "pending", "It has not started.") for name in names}
             rows |= {name: found.row for name, found in earlier.items()}
 
@@ -62,7 +65,9 @@ def bench(
             board.log(
                 f"{len(todo)} to run, {len(selected) - len(todo)} kept, up to {machine.width} at a time"
             )
-            interrupted = _run_all(todo, lambda path: _run(path, out, each, machine, board), record, machine)
+            interrupted = _run_all(
+                todo, lambda path: _run(path, out, each, additions, machine, board), record, machine
+            )
             results = save()
     return dataclasses.replace(results, status="stopped") if interrupted else results
 
@@ -76,10 +81,11 @@ def _for_each_run(
     return dataclasses.replace(settings, budget=budget)
 
 
-def _is_kept(found: Earlier | None, settings: Settings) -> bool:
+def _is_kept(found: Earlier | None, settings: Settings, additions: Additions) -> bool:
     if found is None or found.budget is None:
         return False
-    return found.row.finished and not raised_caps(found.budget, settings.budget)
+    has_hints = set(additions.notes()) <= set(found.notes)
+    return found.row.finished and has_hints and not raised_caps(found.budget, settings.budget)
 
 
 def _run_all(
@@ -108,7 +114,9 @@ def _run_all(
     return False
 
 
-def _run(path: Path, out: Path, settings: Settings, machine: Machine, board: Board) -> Row:
+def _run(
+    path: Path, out: Path, settings: Settings, additions: Additions, machine: Machine, board: Board
+) -> Row:
     name, folder, started = path.stem, out / path.stem, time.monotonic()
     progress = board.line(name)
     try:
@@ -116,9 +124,11 @@ def _run(path: Path, out: Path, settings: Settings, machine: Machine, board: Boa
             overrides = {name: to_plain(getattr(settings, name)) for name in ("budget", "llm", "roles")}
             overrides["judge"] = {"device": machine.environment.device}
             overrides["search"] = {"cache": settings.search.cache}
-            row = Row.of(name, resume(folder, overrides, machine=machine, progress=progress))
+            overrides["feedback"] = {"docs": settings.feedback.docs}
+            result = resume(folder, overrides, additions=additions, machine=machine, progress=progress)
         else:
-            row = Row.of(name, optimize(path, folder, settings, machine=machine, progress=progress))
+            result = optimize(path, folder, settings, additions=additions, machine=machine, progress=progress)
+        row = Row.of(name, result)
     except Halt as halt:
         row = Row(name, "waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
     except LlmRefused:

@@ -11,11 +11,12 @@ from typing import Any
 import filelock
 
 from burnish.core.errors import UsageError
+from burnish.core.feedback import Note
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Environment
 from burnish.core.settings import Budget, Settings
 from burnish.problems.files import read_problem
-from burnish.runs import disk, strict_json
+from burnish.runs import disk, person, strict_json
 from burnish.runs.journal import require_known_format
 from burnish.runs.run import RESULT, Run, read_result
 from burnish.studies.budgets import raised_caps
@@ -38,6 +39,7 @@ class Earlier:
     budget: Budget | None = None
     """None if there is no Run."""
     spent_usd: float = 0.0
+    notes: tuple[Note, ...] = ()
 
 
 def require_usable(out: Path, problems: Sequence[Path]) -> None:
@@ -133,6 +135,7 @@ def _read_results(out: Path) -> Results | None:
 def _read_run(folder: Path, path: Path, settings: Settings, environment: Environment) -> Earlier:
     with Run.open(folder) as run:
         problem, stored, calls = run.journal.problem, run.journal.settings, run.journal.calls()
+        notes = tuple(person.notes(run.journal))
     if read_problem(path).source != problem.source:
         raise UsageError(
             f"{path} has changed since its Run began. Remove {folder} to start that problem again, "
@@ -145,7 +148,7 @@ def _read_run(folder: Path, path: Path, settings: Settings, environment: Environ
     _require_alike(folder, stored, row.environment, settings, environment)
     # A call that a kill left unanswered may have been billed in full.
     costs = (call.reply.cost_usd if call.reply else call.reserved_usd for call in calls)
-    return Earlier(row, stored.budget, sum(filter(None, costs), 0.0))
+    return Earlier(row, stored.budget, sum(filter(None, costs), 0.0), notes)
 
 
 def _require_alike(
@@ -174,7 +177,7 @@ def _require_no_smaller(out: Path, before: Budget, now: Budget) -> None:
 def _comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
     """Dotted keys. Which GPU is used, and in what order the baselines are named, makes no difference."""
     sections = to_plain(settings)
-    del sections["budget"], sections["search"]["cache"]
+    del sections["budget"], sections["search"]["cache"], sections["feedback"]["docs"]
     sections |= {f"roles.{role}": llm for role, llm in sections.pop("roles").items()}
     flat = {
         f"{name}.{key}": value

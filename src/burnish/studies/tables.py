@@ -80,7 +80,11 @@ def _conditions(results: Results) -> str:
     hardware = " and ".join(dict.fromkeys(map(units.hardware, environments)))
     effort = units.spending(results.queries, results.cost_usd) or "no LLM queries"
     count = units.counted(len(results.problems), "problem")
-    return f"{count} on {hardware}; precision {results.settings.judge.precision}; {effort}."
+    judge = results.settings.judge
+    check = f"precision {judge.precision}"
+    if judge.protocol != "contract":
+        check += f", checked by the {judge.protocol} protocol in place of the accuracy contract"
+    return f"{count} on {hardware}; {check}; {effort}."
 
 
 def _scores(results: Results) -> Grid:
