@@ -64,7 +64,7 @@ def test_a_huge_start_is_shown_in_part_and_only_until_there_is_a_seed():
     first = optimizer.query("q", task, idea="Fuse.").prompt
     for part in ("first = 0", "class ModelNew: ...", "left out", "2.50 times", "fold-norms", "Fuse."):
         assert part in first
-    assert (first.count(PROBLEM.source), len(first) < 20_000) == (1, True)
+    assert (first.count(PROBLEM.source), len(first) < 25_000) == (1, True)
     later = optimizer.query("q", task, seed=judged("seed = 1", 1.5)).prompt
     assert [part in later for part in ("seed = 1", "1.50 times", "2.50 times", "middle")] == [1, 1, 1, 0]
 
@@ -83,7 +83,7 @@ def test_the_fixer_sees_the_reason_the_end_of_the_log_and_the_worst_errors():
         assert part in prompt
     assert "ran out of tokens" in prompt
     assert "Write that code out" in prompt
-    assert len(prompt) < 15_000
+    assert len(prompt) < 20_000
 
 
 def test_quoted_code_cannot_close_its_fence():

@@ -1,4 +1,4 @@
-"""Renders a role's prompt from the Jinja file beside it."""
+"""Renders a role's prompt from the Jinja file beside it, within the token limit."""
 
 import functools
 import re
@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from burnish.agents.fitting import clipped, fitted, part
 from burnish.core.problem import Facts, Problem
 from burnish.core.protocols import Lab
 from burnish.core.query import Query
@@ -15,6 +16,8 @@ from burnish.core.verdict import Judged
 from burnish.llm.code import without_reference
 from burnish.problems.cuda import kernel_in
 from burnish.problems.cuda.launch_line import launch_line
+
+_COMPUTE = re.compile(r"^def compute(?:_\w+)?\(w\b.*\n(?: .*\n?)+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,10 @@ class Task:
 
 def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
     kernel = kernel_in(task.problem.source) if task.problem.kind == "cuda" else None
-    prompt = (
+    pieces = (
         _environment()
         .select_template([f"{task.problem.kind}/{role}.md.jinja", f"{role}.md.jinja"])
-        .render(
+        .generate(
             problem=task.problem,
             kernel=kernel,
             facts=task.facts,
@@ -48,10 +51,11 @@ def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
             judge=task.judge,
             start=task.start,
             own_part=functools.partial(without_reference, reference=task.problem.source),
+            fast_path=fast_path,
             **values,
         )
     )
-    return Query(query_id, role, prompt)
+    return Query(query_id, role, fitted(pieces))
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -60,13 +64,9 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.strip(chr(10)).rstrip()}\n{fence}"
 
 
-def clipped(text: str, head: int, tail: int) -> str:
-    """At most about `head` characters from the start and `tail` from the end."""
-    if len(text) <= head + tail:
-        return text
-    start, end = text[:head], text[len(text) - tail :]
-    start, end = start.rpartition("\n")[0] or start, end.partition("\n")[2] or end
-    return f"{start}\n[{len(text) - len(start) - len(end):,} characters left out]\n{end}"
+def fast_path(source: str) -> str:
+    """The `compute` functions of a Program of the rules. The rest of it is support code."""
+    return "\n".join(_COMPUTE.findall(source))
 
 
 @functools.cache
@@ -76,11 +76,13 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=part,
         keep_trailing_newline=True,
     )
     environment.filters |= {
         "fenced": fenced,
         "clipped": clipped,
+        "worth": part,
         "kernel_in": kernel_in,
         "launch_line": launch_line,
     }

@@ -13,7 +13,7 @@ from burnish.core.protocols import Provider
 from burnish.core.query import Query, Reply
 from burnish.core.settings import Settings
 from burnish.llm import pricing, providers
-from burnish.llm.endpoint import ROLES, Endpoint, endpoint_for
+from burnish.llm.endpoint import ROLES, Endpoint, endpoint_for, roles_used
 from burnish.llm.failure import AttemptFailed
 from burnish.llm.ledger import Ledger
 from burnish.runs.journal import Call
@@ -157,7 +157,7 @@ def preflight(settings: Settings) -> None:
         return
     if all(llm.spec is None for llm in every):
         raise UsageError("--llm-url needs a model. Add --llm openai:MODEL.")
-    for role in ROLES:
+    for role in roles_used(settings):
         endpoint = endpoint_for(settings, role)
         providers.check(endpoint)
         own = settings.roles.get(role)

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from burnish.core.errors import UsageError
+from burnish.core.feedback import CHANNELS
 from burnish.core.settings import LlmSettings, Settings
 
 ROLES = ("brainstormer", "optimizer", "fixer", "planner", "coder", "verifier", "summariser")
@@ -35,6 +36,20 @@ class Endpoint:
     def name(self) -> str:
         """For messages, which are stored: a command line may hold paths and secrets."""
         return self.provider if self.provider in _SERVERLESS else f"{self.provider}:{self.model}"
+
+
+def roles_used(settings: Settings) -> tuple[str, ...]:
+    """Those that the chosen strategy and the feedback forms can ask."""
+    strategy, pike = settings.search.strategy, settings.pike
+    is_pike = strategy in ("pike-b", "pike-o")
+    used = {
+        "brainstormer": strategy == "auto" or (strategy == "pike-b" and pike.brainstorm),
+        "optimizer": strategy == "auto" or is_pike,
+        "fixer": strategy == "auto" or (is_pike and pike.repairs > 0),
+        **dict.fromkeys(("planner", "coder", "verifier"), strategy == "stitch"),
+        "summariser": any(getattr(settings.feedback, channel) == "summary" for channel in CHANNELS),
+    }
+    return tuple(role for role in ROLES if used[role])
 
 
 def endpoint_for(settings: Settings, role: str) -> Endpoint:

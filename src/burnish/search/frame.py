@@ -5,6 +5,7 @@ never by the order in which calls end, so a resumed search finds its answers in 
 """
 
 import asyncio
+import contextlib
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ from typing import TypeVar, cast
 from burnish.agents import brainstormer, fixer, optimizer
 from burnish.agents.prompts import Task
 from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
+from burnish.core.feedback import Channel, Report
 from burnish.core.program import Program
 from burnish.core.protocols import Lab
 from burnish.core.query import Query
 from burnish.core.verdict import Judged
 from burnish.llm.code import Code, find_code, find_cuda
 from burnish.problems.cuda import kernel_in, program_from_text
+from burnish.search.reports import reports_on
 
 T = TypeVar("T")
 
@@ -31,6 +34,9 @@ class Candidate:
     label: str
     idea: str | None = None
     seed: Judged | None = None
+    peers: tuple[Judged, ...] = ()
+    """Shown beside the seed for crossover, like `inspirations`."""
+    inspirations: tuple[Judged, ...] = ()
 
 
 class Library:
@@ -54,12 +60,14 @@ class Frame:
         self._repairs = repairs
         self.task = Task.of(lab, start)
         self._judging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._reporting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # If all candidates started at once, a small budget would go on first drafts and none on repairs.
         queries_a_candidate = 2 if repairs else 1
         self._lanes = asyncio.Semaphore(max(1, lab.settings.budget.max_queries // queries_a_candidate))
 
     async def brainstorm(self, query_id: str, count: int) -> list[str]:
-        return brainstormer.ideas(await self._lab.ask(brainstormer.query(query_id, self.task, count)), count)
+        query = brainstormer.query(query_id, self.task, count, await self._reports_for(None))
+        return brainstormer.ideas(await self._lab.ask(query), count)
 
     async def develop_all(self, candidates: Sequence[Candidate]) -> list[Judged]:
         """The correct Programs that come of the candidates, in the candidates' order."""
@@ -68,19 +76,33 @@ class Frame:
     async def develop(self, candidate: Candidate) -> Judged | None:
         """Has the candidate written, judged and, while it is broken, repaired. None if it stays broken."""
         async with self._lanes:
-            query = optimizer.query(candidate.id, self.task, idea=candidate.idea, seed=candidate.seed)
+            query = optimizer.query(
+                candidate.id,
+                self.task,
+                idea=candidate.idea,
+                seed=candidate.seed,
+                reports=await self._reports_for(candidate.seed),
+                peers=candidate.peers,
+                inspirations=candidate.inspirations,
+                has_fixer=self._repairs > 0,
+            )
             if not (code := await self.write(query)):
                 return None
-            origin = candidate.seed or self.task.start
-            judged = await self.judge(code, query, candidate.label, origin)
-            for repair in range(1, self._repairs + 1):
-                if judged.verdict.correct:
-                    break
-                query = fixer.query(f"{candidate.id}-fix{repair}", self.task, code, judged.verdict)
-                if repaired := await self.write(query):
-                    code = repaired
-                    judged = await self.judge(code, query, f"{candidate.label}, repair {repair}", judged)
-            return judged if judged.verdict.correct else None
+            judged = await self.judge(code, query, candidate.label, candidate.seed or self.task.start)
+            return await self.repair(candidate, judged, code)
+
+    async def repair(self, candidate: Candidate, judged: Judged, code: Code | None = None) -> Judged | None:
+        """The Program if it is correct, or else what the fixer makes of it. `code` is from its reply."""
+        code = code or self._as_written(judged.program)
+        for repair in range(1, self._repairs + 1):
+            if judged.verdict.correct:
+                break
+            reports = await self._reports(judged, ("debugger", "notes"))
+            query = fixer.query(f"{candidate.id}-fix{repair}", self.task, code, judged.verdict, reports)
+            if repaired := await self.write(query):
+                code = repaired
+                judged = await self.judge(code, query, f"{candidate.label}, repair {repair}", judged)
+        return judged if judged.verdict.correct else None
 
     async def write(self, query: Query) -> Code | None:
         reply, problem = await self._lab.ask(query), self.task.problem
@@ -96,6 +118,22 @@ class Frame:
         async with self._judging[program.id]:
             (judged,) = await self._lab.judge(f"agent/{program.id}", [program])
         return judged
+
+    def _as_written(self, program: Program) -> Code:
+        if self.task.problem.kind == "cuda":
+            with contextlib.suppress(KeyError, SyntaxError):  # A bad launch line leaves no kernel to find.
+                return Code(kernel_in(program.source).text)
+        return Code(program.source)
+
+    async def _reports_for(self, seed: Judged | None) -> tuple[Report, ...]:
+        if seed:
+            return await self._reports(seed, ("analyzer", "profiler", "notes"))
+        return await self._reports(self.task.start, ("profiler", "notes"))
+
+    async def _reports(self, judged: Judged | None, channels: Sequence[Channel]) -> tuple[Report, ...]:
+        # Siblings take turns, so that the tools run for the first and the journal answers the others.
+        async with self._reporting[judged.program.id if judged else ""]:
+            return await reports_on(self._lab, judged, channels)
 
 
 async def gathered(awaitables: Iterable[Awaitable[T]]) -> list[T]:

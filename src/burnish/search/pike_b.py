@@ -8,7 +8,7 @@ from typing import NoReturn
 from burnish.core.protocols import Lab
 from burnish.core.settings import PikeSettings
 from burnish.core.verdict import Judged
-from burnish.search.frame import Candidate, Frame, Library
+from burnish.search.frame import Candidate, Frame, Library, gathered
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,23 @@ class PikeB:
         while True:
             round_ += 1
             lab.announce(f"PIKE-B: round {round_}")
-            correct = await frame.develop_all(_candidates(round_, n, ideas, seeds))
-            history.add(correct)
+            edits = await _edits(lab, frame, round_)
+            parents = [*edits, *(seed for seed in seeds if seed not in edits)][: max(k, len(edits))]
+            correct = await frame.develop_all(_candidates(round_, n, [] if seeds else ideas, parents))
+            history.add([*edits, *correct])
             ranked = Library(correct) if correct and self.settings.rank == "round" else history
             seeds = ranked.fastest(k)
+
+
+async def _edits(lab: Lab, frame: Frame, round_: int) -> list[Judged]:
+    """A person's Programs since the last round, the broken ones after repair."""
+    repairs = (
+        frame.repair(
+            Candidate(f"pikeb-r{round_:02}-e{number:02}", f"PIKE-B round {round_}, edit {number}"), edit
+        )
+        for number, edit in enumerate(await lab.edits(f"pikeb-r{round_:02}"), 1)
+    )
+    return [edit for edit in await gathered(repairs) if edit]
 
 
 def _candidates(round_: int, n: int, ideas: Sequence[str], seeds: Sequence[Judged]) -> list[Candidate]:
@@ -42,7 +55,7 @@ def _candidates(round_: int, n: int, ideas: Sequence[str], seeds: Sequence[Judge
         Candidate(
             id=f"pikeb-r{round_:02}-c{number:02}",
             label=f"PIKE-B round {round_}, candidate {number}",
-            idea=None if seeds else idea,
+            idea=idea,
             seed=seed,
         )
         for number, idea, seed in zip(
