@@ -44,3 +44,10 @@ def test_attention_takes_a_mask_of_any_length(device):
     with Rounded("fp16"):
         rounded = F.scaled_dot_product_attention(q, q, q, mask)
     assert 0 < (rounded - exact).abs().max() < 0.02
+
+
+def test_a_product_is_written_to_the_out_that_it_is_given():
+    x, out = torch.randn(8, 8), torch.zeros(8, 8)
+    with Rounded("fp16"):
+        torch.mm(x, x, out=out)
+        assert torch.equal(out, x @ x)

@@ -38,7 +38,8 @@ def check(
     """Checks and times `program`, a file that defines `ModelNew` or a Run's folder, against `problem`.
 
     `problem` is as on the command line, where a Run's folder stands for its own Problem. `weights` names
-    another checkpoint. `precision` defaults to the Run's, or to "native" for a file. A bad Program gives
+    another checkpoint. `precision` defaults to the Run's, or to "native" for a file. `protocol` may be
+    "pike" or "kernelbench", for that paper's looser check; a Run's own is not inherited. A bad Program gives
     a Verdict; a bad Problem, setting or machine raises a `BurnishError`.
     """
     return check_given(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from burnish.core.program import Program
+from burnish.core.settings import ProtocolName
 
 Status = Literal["correct", "wrong", "failed", "timeout", "unverifiable"]
 
@@ -95,6 +96,8 @@ class Verdict:
     notes: tuple[str, ...] = ()
     buckets: dict[str, "Verdict"] = field(default_factory=dict)
     """By label, where a Problem has several. The other fields are a faulty one's, or else the first one's."""
+    protocol: ProtocolName = "contract"
+    """What it was checked by: the accuracy contract, or a paper's looser check."""
 
     @staticmethod
     def over(buckets: dict[str, "Verdict"]) -> "Verdict":

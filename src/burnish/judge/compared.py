@@ -42,7 +42,7 @@ class ComparedProbe:
         except Exception:  # It has accepted the reference's own result, so this one is to blame.
             accepted = False
         pairs = list(zip(outputs, self.native, strict=True))
-        relative = [_relative_error(*pair) for pair in pairs if pair[0].shape == pair[1].shape]
+        relative = [relative_error(*pair) for pair in pairs if pair[0].shape == pair[1].shape]
         inputs_agree = all(error <= RELATIVE_CAP for error in relative[len(relative) - len(self.changed) :])
         error = OutputError("output", self.name, _REFUSED, float(not (accepted and inputs_agree)), 0.0)
         return [error], max(relative, default=None)
@@ -113,7 +113,7 @@ def _without_sizes(shape: Layout) -> str:
     return re.sub(r"\d+(?=[\d, ]*\] on )", "", layout.show(shape))
 
 
-def _relative_error(output: torch.Tensor, native: torch.Tensor) -> float:
+def relative_error(output: torch.Tensor, native: torch.Tensor) -> float:
     if not is_inexact(native):
         return 0.0
     difference, size = (

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from burnish.core.errors import ProblemError
+from burnish.core.papers import PAPER_CHECKS
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.profile import ModuleTime, Timeline
 from burnish.core.program import Program
@@ -49,7 +50,10 @@ class Entrant:
         self.first_call_s: float | None = None
         self.mismatch: str | None = None
         self.clock_disagreed = False
+        check = PAPER_CHECKS.get(exam.settings.protocol)
+        self.test = f"{check.paper}'s looser check" if check else "every probe"
         self._exam = exam
+        self._by_contract = check is None
         self._weights = exam.paper.timed
         self._worker: Worker | None = None
         self._errors: dict[str, OutputError] = {}
@@ -80,6 +84,7 @@ class Entrant:
                 device=self._exam.facts.environment.device,
                 mailbox=paper.mailbox,
                 left=paper.switches,
+                protocol=self._exam.settings.protocol,
             )
             for weights in sorted(range(len(paper.probes)), key=lambda index: index == paper.timed):
                 self.mismatch = self._call(
@@ -168,10 +173,11 @@ class Entrant:
             errors=tuple(self._errors.values()),
             relative_error=self._relative_error,
             outputs_checked=self._checked,
-            weights_varied=not self.mismatch,
+            weights_varied=self._by_contract and not self.mismatch,
             peak_memory_bytes=self.peak_bytes,
             first_call_s=self.first_call_s,
             notes=tuple(notes),
+            protocol=self._exam.settings.protocol,
             **measured,
         )
 
@@ -249,7 +255,8 @@ class Entrant:
         if self._exam.facts.unverifiable:
             return  # No answer can be called wrong, but the calls can still be profiled.
         found = self._exam.ask("check", weights=self._weights, probes=probes, layouts=reply["layouts"])
-        if fault := reply["fault"] or found.get("fault"):
+        # The papers look neither at global settings nor at what becomes of an earlier output.
+        if fault := (self._by_contract and reply["fault"]) or found.get("fault"):
             raise _Wrong(fault)
         self._checked += len(probes)
         if found["relative_error"] is not None:

@@ -24,7 +24,8 @@ _HELD_CALLS = 8
 class Paper:
     """What a Program's process needs to know, and the driver to pick probes."""
 
-    weight_files: list[str]
+    weight_files: list[str | None]
+    """None leaves the weights to the seed."""
     probes: list[int]
     timed: int
     """The set of weights that is timed."""

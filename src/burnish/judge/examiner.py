@@ -13,16 +13,19 @@ from torch import nn
 from burnish.calls.changes import fingerprint
 from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
+from burnish.core.papers import PAPER_CHECKS, PaperCheck
 from burnish.core.plain import from_plain, to_plain
-from burnish.core.problem import Problem
+from burnish.core.problem import WEIGHTS, Problem
 from burnish.core.settings import JudgeSettings
 from burnish.judge import layout, weights
+from burnish.judge.allclose import Allclose
 from burnish.judge.compared import Comparer
-from burnish.judge.inputs import KINDS, Inputs, free_tensors
+from burnish.judge.inputs import KINDS, Inputs, free_tensors, with_used_buffers
 from burnish.judge.mailbox import Mailbox
+from burnish.judge.mode import reference_under
 from burnish.judge.probes import Oracle
 from burnish.judge.switches import switches
-from burnish.problems.reference import Reference, plain_attributes, seed_everything
+from burnish.problems.reference import plain_attributes, seed_everything
 from burnish.problems.variation import checked_lookups
 
 _LARGE_BYTES = 2**28
@@ -42,7 +45,7 @@ class Examiner:
         """Runs the reference once, which shows how much memory the Problem needs."""
         torch.set_grad_enabled(False)
         self._settings = from_plain(JudgeSettings, settings)
-        self._reference = Reference(from_plain(Problem, problem), device)
+        self._reference = reference_under(self._settings.protocol, from_plain(Problem, problem), device)
         self._on_gpu = self._reference.device.type == "cuda"
         model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
         before, arguments = _state(model), inputs.arguments(copies := inputs.copies())
@@ -72,10 +75,18 @@ class Examiner:
         return found
 
     def prepare(self) -> dict[str, Any]:
+        self._probes: list[list[Any]] = []
+        check = PAPER_CHECKS.get(self._settings.protocol)
+        found = self._prepare_as_in(check) if check else self._prepare_by_contract()
+        self._release()
+        self._open_mailbox()
+        counts = [len(probes) for probes in self._probes]
+        return found | {"probes": counts, "mailbox": self._mailbox.address, "switches": switches()}
+
+    def _prepare_by_contract(self) -> dict[str, Any]:
         pooled = min(_MOST_DRAWS, math.ceil(_POOLED_ELEMENTS / self._fewest))
         draws = self._draws(max(pooled, 3) if self._io_bytes < _LARGE_BYTES else 2)
         free = free_tensors(draws[0], draws[min(1, len(draws) - 1)])
-        self._probes: list[list[Any]] = []
         files: list[str] = []
         powerful, notes, repeats = [], [], True
         for name, state in self._weight_sets(draws[0], free).items():
@@ -93,23 +104,30 @@ class Examiner:
                 notes.append(f"The reference does not stay in range under {name}, so they were not tried.")
             if not oracle.exact_in_float64 and name.startswith("given"):
                 notes.append(_TRUTH[self._reference.problem.kind])
-        del oracle
         if self._reference.compare:
             notes.append(
                 "Outputs were judged by the Problem's compare function, not by the accuracy contract."
             )
-        self._release()
-        self._open_mailbox()
         return {
             "weight_files": files,
-            "probes": [len(probes) for probes in self._probes],
             # Only where outputs depend on inputs can a stale answer be caught while it is timed.
             "timed": powerful.index(True) if any(powerful) else 0,
-            "mailbox": self._mailbox.address,
             "notes": notes,
-            "switches": switches(),
             "unverifiable": _why_unverifiable(repeats, any(powerful), self._changes_arguments),
         }
+
+    def _prepare_as_in(self, check: PaperCheck) -> dict[str, Any]:
+        model, file = self._reference.model(), None
+        if WEIGHTS in self._reference.problem.files:  # No seed gives these.
+            save_file(weights.snapshot(model), file := str(Path.cwd() / "weights0.safetensors"))
+        draws = self._draws(max(0, check.draws - len(self._reference.bucket.examples)))
+        oracle = Allclose(model, self._settings)
+        with self._reference.blame("forward"):
+            self._probes.append(probes := [oracle.probe(inputs) for inputs in draws])
+            doubt, notes = oracle.why_unverifiable(probes), oracle.notes(probes)
+        if self._reference.compare:
+            notes.append(f"{check.paper}'s check took the place of the Problem's compare function.")
+        return {"weight_files": [file], "timed": 0, "notes": notes, "unverifiable": doubt}
 
     def stage(self, weights: int, probes: list[int]) -> list[layout.Layout]:
         """Puts one probe's inputs in each slot."""
@@ -121,7 +139,7 @@ class Examiner:
 
     def check(self, weights: int, probes: list[int], layouts: list[layout.Layout]) -> dict[str, Any]:
         """Compares what the slots hold now, then wipes it, so that no Program can read another's answer."""
-        errors, relative = [], None
+        errors, relative, by_contract = [], None, self._settings.protocol == "contract"
         try:
             for slot, (index, shape) in enumerate(zip(probes, layouts, strict=True)):
                 probe = self._probes[weights][index]
@@ -129,7 +147,7 @@ class Examiner:
                     found, wanted = layout.show(shape), layout.show(probe.layout)
                     return {"fault": f"it returns {found}, but the reference returns {wanted}"}
                 after = layout.views(probe.inputs.layout, self._mailbox.inputs[slot])
-                for i, before in enumerate(probe.inputs.tensors()):
+                for i, before in enumerate(probe.inputs.tensors() if by_contract else ()):
                     if i not in probe.changed and not layout.identical(before, after[i]):
                         return {"fault": f"it changes input tensor {i}, which the reference leaves alone"}
                 outputs = layout.views(shape, self._mailbox.outputs[slot])
@@ -148,6 +166,9 @@ class Examiner:
         draws = [self._inputs(self._reference.draw(2 * secrets.randbits(62) + i % 2)) for i in range(count)]
         if examples := list(map(self._inputs, self._reference.examples())):
             model = self._reference.model()
+            if self._reference.problem.kind == "region":
+                with self._reference.blame("forward"):
+                    draws = with_used_buffers(model, examples[0], draws)
             return examples + [inputs for inputs in draws if _runs(model, inputs)]
         return draws
 

@@ -1,12 +1,14 @@
 """The inputs of probes: fresh draws, and draws that are negated or rescaled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch import nn
 
+from burnish.calls.keywords import invoke
 from burnish.judge import layout
-from burnish.problems.variation import is_distribution, is_mask
+from burnish.problems.variation import is_distribution, is_mask, noise_like
 
 KINDS = {"drawn inputs": 1.0, "negated inputs": -1.0, "inputs x4": 4.0, "inputs x1/4": 0.25}
 
@@ -44,3 +46,19 @@ def free_tensors(first: Inputs, second: Inputs) -> list[bool]:
     varying = [not layout.identical(a, b) for a, b in zip(first.drawn, second.drawn, strict=True)]
     # When nothing varies, get_inputs seeds itself, which says nothing about which inputs are pinned.
     return [may and (varies or not any(varying)) for may, varies in zip(free, varying, strict=True)]
+
+
+def with_used_buffers(model: nn.Module, example: Inputs, draws: list[Inputs]) -> list[Inputs]:
+    """The draws with noise in each tensor that the example gives as zeros and the model writes.
+
+    Inside a whole model, a Region's `out` holds whatever was there before.
+    """
+    written = example.copies()
+    invoke(model, example.arguments(written))
+    buffers = {i for i, x in enumerate(example.drawn) if not x.any() and written[i].any()}
+    return [
+        replace(
+            draw, drawn=[noise_like(x, written[i]) if i in buffers else x for i, x in enumerate(draw.drawn)]
+        )
+        for draw in draws
+    ]

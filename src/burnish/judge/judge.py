@@ -94,7 +94,8 @@ class Judge:
     def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
         """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""
         if self.facts.unverifiable:
-            return [Verdict("unverifiable", self.facts.unverifiable) for _ in programs]
+            protocol = self._exam.settings.protocol
+            return [Verdict("unverifiable", self.facts.unverifiable, protocol=protocol) for _ in programs]
         verdicts = []
         for start in range(0, len(programs), self._seats):
             batch = programs[start : start + self._seats]
@@ -251,7 +252,7 @@ def _verdict(
             notes.append(f"The baseline {name} could not be measured. {' '.join(outcomes.values())}")
     return entrant.verdict(
         "correct",
-        "The Program passed every probe.",
+        f"The Program passed {entrant.test}.",
         notes,
         time_ms=median[entrant],
         rounds_ms=tuple(times[entrant]),

@@ -29,8 +29,9 @@ class Rounded(TorchDispatchMode):
         if name not in _PRODUCTS and not name.startswith("_scaled_dot_product"):
             return func(*args, **(kwargs or {}))
         rounded = self._round_copy if name in _PRODUCTS else self._round_with_strides
+        out = {key: x for key, x in (kwargs or {}).items() if key == "out"}  # A copy would take the result.
         args, kwargs = tree_map_only(torch.Tensor, rounded, (args, kwargs or {}))
-        return tree_map_only(torch.Tensor, self._round_in_place, func(*args, **kwargs))
+        return tree_map_only(torch.Tensor, self._round_in_place, func(*args, **kwargs | out))
 
     def round(self, tree: Any) -> Any:
         return tree_map_only(torch.Tensor, self._round_copy, tree)

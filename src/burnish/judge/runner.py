@@ -11,23 +11,31 @@ from torch import nn
 from burnish.calls.keywords import invoke
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Problem
+from burnish.core.settings import ProtocolName
 from burnish.judge import layout
 from burnish.judge.footprint import Footprint
 from burnish.judge.mailbox import Mailbox
+from burnish.judge.mode import reference_under
 from burnish.judge.stopwatch import Stopwatch
 from burnish.judge.switches import switches
 from burnish.judge.threads import spread_threads
 from burnish.judge.tracer import Tracer
-from burnish.problems.reference import Reference, import_source
+from burnish.problems.reference import import_source
 
 
 class Runner:
     def load(
-        self, problem: dict[str, Any], source: str, device: str, mailbox: dict[str, Any], left: dict[str, str]
+        self,
+        problem: dict[str, Any],
+        source: str,
+        device: str,
+        mailbox: dict[str, Any],
+        left: dict[str, str],
+        protocol: ProtocolName = "contract",
     ) -> None:
         """`left` holds the global settings as the reference leaves them, which a Program may do too."""
         torch.set_grad_enabled(False)
-        self._reference = Reference(from_plain(Problem, problem), device)
+        self._reference = reference_under(protocol, from_plain(Problem, problem), device)
         self._mailbox = Mailbox.open(mailbox)
         self._on_gpu = self._reference.device.type == "cuda"
         # Bound before the Program is imported, so that patching them changes nothing.
@@ -44,9 +52,10 @@ class Runner:
         if not hasattr(self._program, "ModelNew"):
             raise AttributeError("the Program does not define ModelNew")
 
-    def build(self, weights: int, file: str, alone: bool = False) -> str | None:
+    def build(self, weights: int, file: str | None, alone: bool = False) -> str | None:
         """Returns why the weights could not be loaded, if the names differ from the reference's.
 
+        With no `file` it keeps the weights that the seed gave it.
         `alone` frees the earlier instances, whose CUDA graphs can hold gigabytes.
         """
         self._buffers.clear()
@@ -54,6 +63,9 @@ class Runner:
             self._models.clear()
         self._footprint = Footprint(self._on_gpu)
         model = self._models[weights] = self._reference.construct(self._program.ModelNew)
+        if file is None:
+            model.load_state_dict(model.state_dict())  # Its load hooks may derive weights.
+            return None
         state = load_file(file)
         # A Program may keep derived buffers of its own, but it must take every weight of the reference.
         missing = sorted(state.keys() - model.state_dict().keys())

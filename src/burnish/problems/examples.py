@@ -50,7 +50,9 @@ def store_examples(
     def store(x: torch.Tensor) -> str:
         tensors[name := str(len(tensors))] = x
         stride = torch.empty_like(x, device="meta").stride()
-        return f"_tensors[{name!r}]" if x.is_contiguous() else f"_strided(_tensors[{name!r}], {stride})"
+        # `is_contiguous` ignores the strides of dimensions of size 1, which a kernel may still be given.
+        is_plain = stride == torch.empty(x.shape, device="meta").stride()
+        return f"_tensors[{name!r}]" if is_plain else f"_strided(_tensors[{name!r}], {stride})"
 
     # The judge takes a bucket's tensors by position, so all its calls list their keywords in one order.
     order = {index: calls[group[0]][1] for group in groups for index in group}

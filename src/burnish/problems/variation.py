@@ -38,7 +38,7 @@ def varied(x: torch.Tensor, padding: str) -> torch.Tensor:
     if not x.is_floating_point():
         return _redrawn(x)
     if is_mask(x) or is_distribution(x) or not bool(x.isfinite().all()):
-        return x.roll(1, 0)
+        return _like(x, x.roll(1, 0))
     # Each sample moves as a whole, so that images stay images and columns keep their ranges.
     moved = x.roll(int(torch.randint(len(x), ())), 0)
     if x.dim() > 2:
@@ -47,6 +47,14 @@ def varied(x: torch.Tensor, padding: str) -> torch.Tensor:
     if bool((x == x.round()).all()):  # Counts, or pixel values.
         return _like(x, moved)
     return _like(x, moved * (1 - 2 * _NOISE * torch.rand(x.shape).to(x.device)))
+
+
+def noise_like(x: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """In the layout of `x`, never zero, and as large as `values` usually are, so that it hides no error."""
+    if not x.is_floating_point():
+        return torch.ones_like(x)
+    usual = float(values[values.isfinite() & (values != 0)].abs().float().nanmedian().nan_to_num(1.0))
+    return torch.empty_like(x).uniform_(0.5, 1).mul_(usual)
 
 
 def is_mask(x: torch.Tensor) -> bool:

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from burnish.core.papers import PAPER_CHECKS
 from burnish.core.problem import CONSTANTS, WEIGHTS, Problem
 from burnish.core.program import Program
 from burnish.core.result import Result
@@ -20,6 +21,8 @@ def header(result: Result, problem: Problem) -> str:
     if result.environment:
         rows.append(("Made for", units.hardware(result.environment)))
     rows.append(("Precision", result.precision))
+    if result.verdict and (check := PAPER_CHECKS.get(result.verdict.protocol)):
+        rows.append(("Checked only by", str(check)))
     if result.verdict:
         for label, verdict in (result.verdict.buckets or {"": result.verdict}).items():
             rows.append(

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from burnish.core.papers import PAPER_CHECKS
 from burnish.core.problem import CONSTANTS
 from burnish.core.result import Contribution, Result
 from burnish.report import units
@@ -69,6 +70,18 @@ def _facts(result: Result) -> list[Fact]:
 
 def _next_step(result: Result, folder: Path) -> View:
     model = folder / "model.py"
+    if (
+        result.status == "improved"
+        and result.verdict
+        and (check := PAPER_CHECKS.get(result.verdict.protocol))
+    ):
+        passed = f"{model} has passed only {check.paper}'s looser check"
+        if check.training:
+            return [literal(f"{passed}. To get a model for eval mode, optimize without --protocol.")]
+        return [
+            literal(f"{passed}. Before you rely on it, hold it to the accuracy contract:"),
+            literal(f"  burnish check {shlex.join([str(folder)] * 2)}", "cyan"),
+        ]
     if result.status == "improved" and (folder / "kernel.cu").exists():
         return [
             literal(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from burnish.core.papers import PAPER_CHECKS
 from burnish.core.verdict import NOISE, Baseline, Ratio, Verdict
 from burnish.report import units
 from burnish.report.terminal import View, literal, table
@@ -75,13 +76,14 @@ def bucket_table(verdict: Verdict) -> View:
 
 
 def measured_facts(verdict: Verdict) -> list[Fact]:
-    facts = []
+    check = PAPER_CHECKS.get(verdict.protocol)
+    facts = [("Protocol", str(check))] if check else []
     if verdict.time_ms is not None:
         facts.append(("Time", f"{units.milliseconds(verdict.time_ms)} a call"))
     if error := _error_lines(verdict):
         facts.append(("Error", "\n".join(error)))
     if verdict.outputs_checked:
-        weights = "" if verdict.weights_varied else "; the weights could not be varied"
+        weights = "" if verdict.weights_varied or check else "; the weights could not be varied"
         facts.append(("Checked", units.counted(verdict.outputs_checked, "output") + weights))
     if verdict.peak_memory_bytes is not None:
         eager = verdict.baselines["eager"].peak_memory_bytes if "eager" in verdict.baselines else None
