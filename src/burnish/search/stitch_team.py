@@ -1,0 +1,106 @@
+"""StitchCUDA's three agents at work in a Lab.
+
+The tools report on a Program as soon as it is judged. So a Run that waits for reply files needs
+its device after a Coder's reply, and never after a Planner's or a Verifier's.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from burnish.agents import coder, planner, verifier
+from burnish.agents.state import Agenda, Attempt, State
+from burnish.agents.structured import Malformed, Rejected
+from burnish.core.protocols import Lab
+from burnish.core.query import Query, Reply
+from burnish.core.settings import StitchSettings
+from burnish.core.verdict import Judged
+from burnish.llm.code import Code
+from burnish.llm.prose import answer
+from burnish.problems.cuda import kernel_in
+from burnish.search.frame import Frame, gathered
+from burnish.search.reports import reports_on
+
+T = TypeVar("T")
+
+JSON_RETRIES = 2
+
+
+class Team:
+    def __init__(self, lab: Lab, start: Judged | None, settings: StitchSettings) -> None:
+        self._lab, self._settings = lab, settings
+        self._frame = Frame(lab, start, repairs=0)
+        self._task = self._frame.task
+        self._language = settings.language if lab.facts.environment.on_gpu else "any"
+
+    async def study(self) -> State:
+        self._lab.announce("StitchCUDA: profiling")
+        lab, start = self._lab, self._task.start
+        reference, of_start = await gathered(
+            [reports_on(lab, None), reports_on(lab, start, ["profiler"] if start else [])]
+        )
+        attempt = Attempt(self._code_of(start), start, of_start) if start else None
+        return State(reference, attempt, self._settings.iterations)
+
+    async def edits(self, place: str) -> list[Attempt]:
+        return await gathered(self._examine(self._code_of(one), one) for one in await self._lab.edits(place))
+
+    async def plan(self, place: str, state: State) -> Agenda:
+        self._lab.announce("StitchCUDA: planning")
+        key = f"{place}-plan"
+        passages = await self._lab.look_up(key, planner.words(self._task, state))
+        query = partial(
+            planner.query, task=self._task, state=state, language=self._language, passages=passages
+        )
+        return await self._read(key, query, planner.agenda) or planner.DEFAULT
+
+    async def code(self, place: str, state: State) -> Attempt | None:
+        label = f"StitchCUDA iteration {len(state.history) + 1}"
+        self._lab.announce(label)
+        query = coder.query(f"{place}-code", self._task, state, self._language)
+        if not (code := await self._frame.write(query)):
+            return None
+        parent = state.current or state.start
+        judged = await self._frame.judge(code, query, label, parent.judged if parent else None)
+        if state.iterations_left == 1:  # Nobody would read its reports.
+            return Attempt(code, judged, ())
+        return await self._examine(code, judged)
+
+    async def verify(self, place: str, state: State, attempt: Attempt) -> Attempt:
+        key = f"{place}-verify"
+        passages = await self._lab.look_up(key, verifier.words(state, attempt))
+        query = partial(
+            verifier.query,
+            task=self._task,
+            state=state,
+            attempt=attempt,
+            language=self._language,
+            passages=passages,
+        )
+        review = await self._read(key, query, verifier.review) or verifier.default(state, attempt)
+        return replace(attempt, review=verifier.overruled(review, attempt.judged.verdict))
+
+    async def _examine(self, code: Code, judged: Judged) -> Attempt:
+        return Attempt(code, judged, await reports_on(self._lab, judged, verifier.channels(judged.verdict)))
+
+    async def _read(self, key: str, query: Callable[..., Query], read: Callable[[Reply], T]) -> T | None:
+        """Asks again, with the cause, while the reply is malformed. None if it stays so."""
+        rejected = None
+        for retry in range(JSON_RETRIES + 1):
+            reply = await self._lab.ask(query(f"{key}-again{retry}" if retry else key, rejected=rejected))
+            try:
+                return read(reply)
+            except Malformed as error:
+                rejected = Rejected(answer(reply.text), str(error))
+        return None
+
+    def _code_of(self, judged: Judged) -> Code:
+        """A Program that no agent wrote, in the form in which agents write theirs."""
+        source = judged.program.source
+        if self._task.problem.kind != "cuda":
+            return Code(source)
+        try:
+            return Code(kernel_in(source).text)
+        except (KeyError, SyntaxError, ValueError):  # A broken edit may hold no kernel.
+            return Code(source)
