@@ -41,8 +41,8 @@ class CloseProbe:
         ):
             chunks = [x.to(native.device).reshape(-1).split(_CHUNK) for x in (output, native)]
             found = [
-                OutputError(name, self.name, *_furthest(*pair, *tolerance))
-                for pair in zip(*chunks, strict=True)
+                OutputError(name, self.name, *_furthest(ours, theirs, *tolerance))
+                for ours, theirs in zip(*chunks, strict=True)
                 for tolerance in tolerances
             ]
             worst.append(max(found, key=lambda error: error.share))
