@@ -290,6 +290,14 @@ def test_a_search_halted_after_any_query_goes_on_as_if_it_had_not_been(tmp_path)
     assert sittings("resumed", range(len(queries) + 1)) == (queries, result)
 
 
+def test_a_search_goes_on_when_it_is_given_more_iterations(run):
+    turns = [(2, "optimize"), (3, "next"), (4, "next")]
+    Lab(run, settings(iterations=2), script(turns)).run()
+    lab = Lab(run, settings(), script(turns)).run()
+    assert list(lab.asked) == ["stitch-i02-verify", "stitch-i03-code", "stitch-i03-verify"]
+    assert lab.result.speed == 4
+
+
 def test_with_files_only_a_coders_reply_needs_the_device(run):
     reply = script([(X, "retry"), (X, "retry"), (2, "optimize"), (2, "optimize"), (3, "next")])
     exchange, known, needed_after, role = run.folder / "exchange", set(), [], "nothing"

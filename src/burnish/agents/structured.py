@@ -11,7 +11,7 @@ from burnish.llm.prose import answer
 
 _MOST_STARTS = 200
 _LONGEST_TEXT = 2000
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*+")|,(?=\s*[}\]])', re.DOTALL)
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*+"?)|,(?=\s*[}\]])', re.DOTALL)
 
 
 class Malformed(ValueError):
