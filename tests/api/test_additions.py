@@ -73,6 +73,7 @@ def test_a_run_gives_its_best_without_the_figures_above_it(sittings):
     ("name", "content", "message"),
     [
         ("binary.py", b"\xff\x00\xfe\x81", "binary.py"),
+        ("empty.py", b"\n", "empty.py is empty"),
         ("kernel.cu", b"__global__ void f() {}", "the Problem is a PyTorch model"),
         ("folder", None, "is not a Run"),
     ],

@@ -78,5 +78,7 @@ def program_at(path: Path, problem: Problem) -> Program:
             f"{path} is a CUDA kernel, and the Problem is a PyTorch model. "
             "Give a Python file that defines ModelNew, which may build and call the kernel."
         )
+    if not source.strip():
+        raise UsageError(f"The program file {path} is empty. It must define ModelNew.")
     # The figures atop an earlier model.py would be false inside the next one.
     return Program(_HEADER.sub("", source), label=path.resolve().name)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from burnish.core.errors import SetupError
 from burnish.core.settings import JudgeSettings
+from burnish.feedback.tools import tool_status
 from burnish.report import units
 from burnish.report.checkup import Checkup, Finding
 from burnish.workers.machine import Machine
@@ -33,6 +34,7 @@ def examine(device: str | None = None) -> Checkup:
             ["nvcc", str(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc"))],
             "Only CUDA C++ Programs need it. Install the CUDA toolkit, or set CUDA_HOME.",
         ),
+        **{name: _tool(status) for name, status in tool_status().items()},
         "llm client": _package(
             "pydantic-ai-slim",
             (),
@@ -67,6 +69,12 @@ def _package(name: str, least: tuple[int, ...], fix: str, *, required: bool = Fa
 def _program(candidates: list[str], fix: str) -> Finding:
     path = next(filter(None, map(shutil.which, candidates)), None)
     return Finding(path) if path else Finding(f"{candidates[0]} is not found", fix)
+
+
+def _tool(status: str) -> Finding:
+    """`status` is a version, or says what is lost."""
+    fix = "Only the agents' feedback uses it. Put NVIDIA's build of it on PATH, or set CUDA_HOME."
+    return Finding(status, None if status[:1].isdigit() else fix)
 
 
 def _keys() -> Finding:

@@ -16,6 +16,7 @@ from burnish.core.plain import from_plain
 from burnish.core.problem import Facts, Problem
 from burnish.core.result import Progress, Result
 from burnish.core.settings import Settings
+from burnish.feedback.retrieval import require_documents
 from burnish.llm.asker import preflight
 from burnish.problems.hub.naming import hub_name
 from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result, require_intact
@@ -148,8 +149,6 @@ def check_agents(settings: Settings) -> None:
         )
     preflight(settings)
     if settings.feedback.docs:
-        from burnish.feedback.retrieval import require_documents
-
         require_documents(Path(settings.feedback.docs))
 
 

@@ -143,7 +143,7 @@ def _additions(hints: Any, start_from: Any) -> Additions:
         raise UsageError("hints must be a string, or a list of strings.")
     if not isinstance(start_from, str | os.PathLike | None):
         raise UsageError(
-            f"start_from must name a file with ModelNew or a Run's folder, not be a {type(start_from).__name__}."
+            f"start_from must name a Program's file or a Run's folder, not be a {type(start_from).__name__}."
         )
     return Additions(tuple(hints), None if start_from is None else Path(start_from))
 

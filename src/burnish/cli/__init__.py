@@ -10,6 +10,7 @@ from burnish.cli.bench import bench
 from burnish.cli.check import check
 from burnish.cli.doctor import doctor
 from burnish.cli.exits import exiting, treat_sigterm_as_interrupt
+from burnish.cli.mcp import mcp
 from burnish.cli.optimize import optimize
 from burnish.cli.profile import profile
 from burnish.cli.resume import resume
@@ -22,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for _command in (optimize, resume, check, profile, bench, doctor):
+for _command in (optimize, resume, check, profile, bench, mcp, doctor):
     app.command()(exiting(_command))
 
 
