@@ -6,6 +6,7 @@ import pytest
 
 from burnish.agents import brainstormer, fixer, optimizer
 from burnish.agents.prompts import Task, fenced
+from burnish.core.feedback import Report
 from burnish.core.problem import Environment, Facts, Problem
 from burnish.core.program import Program
 from burnish.core.query import Reply
@@ -101,3 +102,48 @@ def test_a_live_module_is_described_as_it_is_built_and_called():
     for part in ("ModelNew().eval()", "**keyword_inputs", "passed by keyword", "user's own function"):
         assert part in prompt
     assert "get_init_inputs" not in prompt and "unseen" not in prompt
+
+
+def test_the_rules_program_is_shown_by_what_it_runs_in_each_call():
+    source = (
+        "def support(): ...\n\n\ndef compute(w, x):\n    t0 = x + 1\n    return t0\n\n\nclass ModelNew: ...\n"
+    )
+    task = dataclasses.replace(TASK, start=judged(source, 2.5))
+    for query in (optimizer.query("q", task), brainstormer.query("q", task, 3)):
+        assert "```python\ndef compute(w, x):\n    t0 = x + 1\n    return t0\n```" in query.prompt
+        assert "def support" not in query.prompt
+
+
+def test_a_report_follows_the_source_that_it_describes():
+    reports, seed = [Report("profiler", "", "THE REPORT")], judged("seed = 1", 1.5)
+    begun = dataclasses.replace(TASK, start=judged("start = 1", 2.0))
+    for query, source in [
+        (brainstormer.query("q", TASK, 3, reports), "{{ kept }}"),
+        (optimizer.query("q", TASK, reports=reports), "{{ kept }}"),
+        (brainstormer.query("q", begun, 3, reports), "start = 1"),
+        (optimizer.query("q", begun, reports=reports), "start = 1"),
+        (optimizer.query("q", begun, seed=seed, reports=reports, peers=[judged("peer = 1", 2)]), "seed = 1"),
+        (fixer.query("q", begun, Code("broken = 1"), FAILED, reports), "broken = 1"),
+    ]:
+        before, _ = query.prompt.split("THE REPORT")
+        assert source in before.rpartition("```python")[2]
+
+
+def test_line_numbers_count_the_pasted_reference():
+    source = PROBLEM.source + "\n\nclass ModelNew(Model): ...\n"
+    line = source.splitlines().index("class ModelNew(Model): ...") + 1
+    assert f"the first line below is line {line}." in fixer.query("q", TASK, Code(source), FAILED).prompt
+
+
+@pytest.mark.parametrize(
+    ("judge", "parts"),
+    [
+        (JudgeSettings(protocol="pike"), ["rtol of 0.01, on 1 draw ", "eval mode", "one seed"]),
+        (JudgeSettings(protocol="kernelbench"), ["rtol of 0.0001", "5 draws", "training mode", "one seed"]),
+        (JudgeSettings(protocol="kernelbench", precision="fp16"), ["rtol of 0.01, on 5 draws"]),
+    ],
+)
+def test_under_a_papers_protocol_its_check_is_described_and_the_contract_is_not(judge, parts):
+    for query in every_query(Task(PROBLEM, FACTS, judge)):
+        assert [part for part in parts if part not in query.prompt] == []
+        assert "in float64" not in query.prompt and "negated" not in query.prompt

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from burnish.api.config import read_overrides, settings_from
 from burnish.core.errors import SetupError, UsageError
 from burnish.core.settings import LlmSettings, PikeSettings, Settings
 from burnish.llm.asker import preflight
@@ -70,6 +71,28 @@ def test_a_sound_set_up_passes(good):
 def test_a_fault_is_named(bad, kind, message):
     with pytest.raises(kind, match=message):
         preflight(bad)
+
+
+@pytest.mark.parametrize(
+    ("assignments", "roles"),
+    [
+        ("", "brainstormer optimizer fixer"),
+        ("feedback.profiler=summary", "brainstormer optimizer fixer summariser"),
+        ("search.strategy=pike-b", "brainstormer optimizer fixer"),
+        ("search.strategy=pike-b pike.brainstorm=false pike.repairs=0", "optimizer"),
+        ("search.strategy=pike-o", "optimizer fixer"),
+        ("search.strategy=stitch", "planner coder verifier"),
+    ],
+)
+def test_only_the_roles_in_use_need_a_model(assignments, roles):
+    def given(names):
+        specs = [f"roles.{name}.spec=files" for name in names]
+        return settings_from(read_overrides(None, [*assignments.split(), *specs], {}))
+
+    preflight(given(roles.split()))
+    for role in roles.split():
+        with pytest.raises(UsageError, match=f"The {role} has no model"):
+            preflight(given({*roles.split(), "summariser"} - {role}))
 
 
 @pytest.mark.parametrize(

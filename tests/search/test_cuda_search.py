@@ -1,12 +1,13 @@
-"""PIKE-B on a kernel Problem: what agents are shown, and what becomes of their replies."""
+"""PIKE on a kernel Problem: what agents are shown, and what becomes of their replies."""
 
 import pytest
 
 from burnish.api.config import settings_from
 from burnish.core.query import Reply
 from burnish.llm.code import find_cuda
-from burnish.problems.cuda import kernel_in
+from burnish.problems.cuda import kernel_in, program_from_text
 from burnish.runs.run import Run
+from burnish.search.pike_o import PikeO
 from tests.problems.cuda.kernels import CUDA, problem
 from tests.search.fake_lab import FakeLab
 
@@ -54,3 +55,22 @@ def test_the_kernel_and_its_launch_line_are_found_in_a_reply(text):
 def test_a_reply_may_have_no_kernel_or_half_of_one():
     assert find_cuda(Reply("I cannot.\n```python\nx = 1\n```"), "scale") is None
     assert find_cuda(Reply(f"```cuda\n{CUDA[:80]}", finish_reason="length"), "scale").cut_off
+
+
+def test_edits_reports_and_other_kernels_are_shown_as_cuda(tmp_path):
+    sections = {"pike_o": {"in_flight": 1, "islands": 1}, "budget": {"max_queries": 3}}
+    settings, original = settings_from({**sections, "llm": {"spec": "files"}}), problem(tmp_path)
+    edits = {"pikeo-i001": [program_from_text(original, f"// by a person\n{CUDA}")]}
+    with Run.create(tmp_path / "run", original, settings) as run:
+        lab = FakeLab(
+            run,
+            settings,
+            lambda query: f"```cuda\n// speed = {query.id[9]}\n{CUDA}```",
+            reports=lambda channel, judged: f"from the {channel}",
+            edits=edits.get,
+        )
+        lab.search(None, PikeO(settings))
+    fixing, _, crossing = prompts = [query.prompt for query in lab.asked.values()]
+    assert "// by a person" in fixing and "from the debugger" in fixing
+    assert all(part in crossing for part in ("// speed = 1", "// speed = 2", "from the profiler"))
+    assert not any("ModelNew" in prompt for prompt in prompts)

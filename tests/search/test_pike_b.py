@@ -215,3 +215,41 @@ Doomed(Run.open(pathlib.Path(sys.argv[1])), settings(20, candidates=4), moody).s
     assert answered
     assert not answered & lab.asked.keys()
     assert len(killed.stdout.split()) + len(lab.asked) == lab.asker.queries == 20
+
+
+def telling(channel, judged):
+    return f"<{channel} on {judged.speed if judged else 'the reference'}>"
+
+
+@pytest.mark.parametrize("start", [None, 4])
+def test_each_role_gets_its_channels_on_the_program_that_it_is_shown(run, start):
+    replies = {"ideas": "1. Fuse.", "r01-c01": program(None), "r01-c01-fix1": program(3)}
+    lab = FakeLab(run, settings(4, candidates=1), by_id(replies), reports=telling)
+    verdict = Verdict("correct", "", speedup={"eager": Ratio(4, 4, 4)})
+    lab.search(start and Judged(Program("by_rules = 1", "rules"), verdict))
+    first = [f"<{channel} on {start or 'the reference'}>" for channel in ("profiler", "notes")]
+    assert [re.findall(r"<\w+ on .*>", query.prompt) for query in lab.asked.values()] == [
+        first,
+        first,
+        ["<debugger on 0.0>", "<notes on 0.0>"],
+        ["<analyzer on 3.0>", "<profiler on 3.0>", "<notes on 3.0>"],
+    ]
+
+
+def test_edits_lead_the_seeds_of_the_next_round_and_a_broken_one_is_repaired(run):
+    replies = {"r01-c01": program(9), "r01-c02": program(8), "r02-e02-fix1": program(2)}
+    edits = {"pikeb-r02": ["speed = 1", "broken = 1"]}
+    lab = FakeLab(run, settings(9, candidates=4, seeds=3, brainstorm=False), by_id(replies), edits=edits.get)
+    lab.search()
+    assert "broken = 1" in lab.asked["pikeb-r02-e02-fix1"].prompt
+    assert seed_speeds(lab, 2) == [1, 2, 9, 1]
+
+
+def test_in_the_first_round_each_idea_is_tried_on_the_edit(run):
+    edits = {"pikeb-r01": ["speed = 2"]}
+    lab = FakeLab(
+        run, settings(3, candidates=2), by_id({"ideas": "1. Fuse it.\n2. Fold it."}), edits=edits.get
+    )
+    lab.search()
+    assert seed_speeds(lab, 1) == [2, 2]
+    assert "Fold it." in lab.asked["pikeb-r01-c02"].prompt

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Literal, Self
 
-PROMPT_TOKENS = 32_000
-"""The most that any prompt holds, as `estimated_tokens` counts."""
+PROMPT_TOKENS = 48_000
+"""The most that any prompt holds, as `estimated_tokens` counts. With a reply, that fits a context of 64K."""
 
 Worth = Literal["aside", "example", "detail", "reference", "code"]
 
@@ -13,7 +13,7 @@ _CUTS: tuple[tuple[Worth, int], ...] = (
     ("aside", 0),
     ("example", 1000),
     ("detail", 1200),
-    ("reference", 8000),
+    ("reference", 13_000),
     ("detail", 400),
     ("reference", 4000),
     ("code", 8000),

@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 
 from burnish.agents.fitting import clipped, fitted, part
-from burnish.core.problem import Facts, Problem
+from burnish.core.papers import PAPER_CHECKS
+from burnish.core.problem import WEIGHTS, Facts, Problem
 from burnish.core.protocols import Lab
 from burnish.core.query import Query
 from burnish.core.settings import JudgeSettings
@@ -47,6 +48,8 @@ def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
             facts=task.facts,
             has_keywords=any(re.match(r"\w+=", text) for text in task.facts.inputs),
             has_compare="compare_outputs" in task.problem.source + task.problem.harness,
+            has_weights=WEIGHTS in task.problem.files,
+            paper_checks=PAPER_CHECKS,
             machine=task.facts.environment,
             judge=task.judge,
             start=task.start,
