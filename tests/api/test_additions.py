@@ -13,6 +13,7 @@ from burnish.core.errors import BurnishError, UsageError
 from burnish.core.feedback import Note
 from burnish.core.program import Program
 from burnish.core.result import Result
+from burnish.problems.cuda import kernel_in, read_kernel
 from burnish.report.header import header
 from burnish.runs import person
 from burnish.runs.run import Run
@@ -67,6 +68,12 @@ def test_a_run_gives_its_best_without_the_figures_above_it(sittings):
     start()
     start(Additions((), RUN), Path("second"))
     assert sittings[1][1] == [FAST]
+
+
+def test_a_kernel_starts_from_another_cu_file():
+    folder = Path(__file__).parents[2] / "examples/cuda"
+    added = Additions((), folder / "softmax_by_warps.cu").read(read_kernel(folder / "softmax.toml"))
+    assert (folder / "softmax_by_warps.cu").read_text().strip() in kernel_in(added.program.source).text
 
 
 @pytest.mark.parametrize(

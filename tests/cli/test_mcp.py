@@ -60,7 +60,7 @@ def test_a_whole_optimization(tmp_path):
     async def optimize():
         async with connect(tmp_path) as client:
             opened = await answer(client, "open_run", hear, problem="wasteful.py")
-            assert (opened["inputs"], opened["best"]) == ("float32[12, 24]", None)
+            assert (opened["inputs"], opened["best"]) == ("float32[12, 24] on cpu", None)
             assert "studying the reference" in stages
             briefing = await answer(client, "inspect")
             assert "range(64)" in briefing["task"] and "load_state_dict" in briefing["contract"]
@@ -68,7 +68,7 @@ def test_a_whole_optimization(tmp_path):
             assert "--no-rules" in await refusal(client, "run_rules")
 
             wrong = await answer(client, "submit", source=BROKEN, label="no tanh")
-            assert (wrong["program"]["status"], wrong["best"]) == ("wrong", None) and wrong["errors"]
+            assert (wrong["program"]["status"], wrong["best"]) == ("wrong", None) and wrong["accuracy"]
             assert "Only a correct" in await refusal(client, "profile", program=wrong["program"]["id"])
 
             with pytest.raises(MCPError, match="timed out"):

@@ -66,13 +66,13 @@ class Briefing:
 
 @dataclass(frozen=True)
 class Judgement:
-    """A Program's Verdict, with the best Program of the Run beside it."""
+    """A Program's Verdict. `accuracy` sets each output's worst error against its limit."""
 
     program: Entry
     best: Entry | None
     reason: str = "It has not been judged yet. `finish` will judge it, and so will submitting it again."
     relative_error: float | None = None
-    errors: tuple[str, ...] = ()
+    accuracy: tuple[str, ...] = ()
     log: str = ""
     notes: tuple[str, ...] = ()
 
