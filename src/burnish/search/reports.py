@@ -35,7 +35,7 @@ async def _in_form(lab: Lab, report: Report) -> Report:
 
 
 async def _all(steps: Iterable[Awaitable[T]]) -> list[T]:
-    """One step's Halt does not cancel the others, whose prompts may be waited for. A fault is raised first."""
+    """One step's Halt does not cancel the others, whose prompts may be waited for. A fault comes first."""
     outcomes = await asyncio.gather(*steps, return_exceptions=True)
     if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
         raise min(errors, key=lambda error: isinstance(error, Halt))

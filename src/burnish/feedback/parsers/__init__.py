@@ -1,0 +1,1 @@
+"""Readers of what tools print. They run nothing."""
