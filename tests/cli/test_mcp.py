@@ -30,6 +30,15 @@ class ModelNew(Model):
     def forward(self, x, y=None):
         return self.linear(x).tanh()
 """
+UNUSED_KERNEL = """\
+import triton
+
+
+@triton.jit
+def add_up(total):
+    for step in range(4):
+        total += step
+"""
 
 
 def connect(folder, *flags):
@@ -75,10 +84,15 @@ def test_a_whole_optimization(tmp_path):
                 await client.call_tool("submit", {"path": "fast.py"}, read_timeout_seconds=0.2)
             fast = await answer(client, "submit", path="fast.py")
             assert fast["best"] == fast["program"] and fast["program"]["speedup"]["low"] > 2
+            profiled = await answer(client, "profile", program=fast["program"]["id"])
+            assert "tanh" in profiled["reports"]["profiler"]
             listed = (await answer(client, "list_programs"))["programs"]
             assert [entry["label"] for entry in listed] == ["fast.py", "no tanh"]
             page = await answer(client, "read_program", program=listed[0]["id"])
             assert page["source"].endswith(SUBCLASS) and page["verdict"] == fast
+
+            kernel = (await answer(client, "submit", source=UNUSED_KERNEL))["program"]
+            assert "add_up" in (await answer(client, "diagnose", program=kernel["id"]))["reports"]["analyzer"]
 
             outcome = await answer(client, "finish")
             assert await answer(client, "finish") == outcome
