@@ -210,6 +210,14 @@ CASES = {
         keep=t(3, 7, 50),
         tile=(4, 4),
     ),
+    "layer norm in both widths": lambda t: call(
+        layer_norm,
+        *(t(9, 50, **F32), t(9, 50), 1, 1e-5),
+        before=[["add", t(9, 50)]],
+        after=t.affine(50),
+        unrounded=t(9, 50, gaps=True, **F32),
+        tile=(4, 4),
+    ),
     "layer norm over two dimensions": lambda t: call(
         layer_norm, t(5, 6, 7, gaps=True), t(5, 6, 7, **F32), 2, 1e-3, after=[["add", t(5, 6, 7)]]
     ),

@@ -21,11 +21,15 @@ def layer_norm_twin(
     after: Steps = (),
     keep: torch.Tensor | None = None,
     rms: bool = False,
+    unrounded: torch.Tensor | None = None,
 ) -> torch.Tensor:
     x = steps_twin(x, before)
     if keep is not None:
         keep.copy_(x)
-    return out.copy_(steps_twin((F.rms_norm if rms else F.layer_norm)(x, x.shape[-dims:], eps=eps), after))
+    y = steps_twin((F.rms_norm if rms else F.layer_norm)(x, x.shape[-dims:], eps=eps), after)
+    if unrounded is not None:
+        unrounded.copy_(y)
+    return out.copy_(y)
 
 
 def layer_norm(
@@ -37,11 +41,13 @@ def layer_norm(
     after: Steps = (),
     keep: torch.Tensor | None = None,
     rms: bool = False,
+    unrounded: torch.Tensor | None = None,
     tile: Sequence[int] = (1, 4),
 ) -> torch.Tensor:
     """Over the last `dims` dimensions; gain and shift are steps of `after`. `keep` gets the norm's input.
 
-    With `rms` the mean is not subtracted. `tile` is rows and warps.
+    `unrounded` gets the result too, in float32. With `rms` the mean is not subtracted.
+    `tile` is rows and warps.
     """
     outer = sorted(range(x.dim() - dims), key=x.stride, reverse=True)
     layout = by_dims(x.shape, [], outer, range(x.dim() - dims, x.dim()))
@@ -52,6 +58,7 @@ def layer_norm(
         *(out, place(layout, out.stride()), *encode(after, x.shape, layout)),
         *(x, place(layout, x.stride()), *encode(before, x.shape, layout)),
         *(keep, () if keep is None else place(layout, keep.stride())),
+        *(unrounded, () if unrounded is None else place(layout, unrounded.stride())),
         *(eps, rms, M, N, tile[0], triton.next_power_of_2(N)),
         fuse=False,
         num_warps=tile[1],
@@ -70,6 +77,8 @@ def layer_norm_kernel(
     BEFORE: tl.constexpr,
     keep: tl.tensor,
     KEEP: tl.constexpr,
+    unrounded: tl.tensor,
+    UNROUNDED: tl.constexpr,
     EPS: tl.constexpr,
     RMS: tl.constexpr,
     M: tl.constexpr,
@@ -89,4 +98,8 @@ def layer_norm_kernel(
     if not RMS:
         y = tl.where(inside, y - tl.sum(y, 1, keep_dims=True) / N, 0.0)
     y *= tl.rsqrt(tl.sum(y * y, 1, keep_dims=True) / N + EPS)
-    tl.store(pointers(out, OUT, 0, m, n), apply_steps(y, after, AFTER, 0, m, n, n < N, inside), inside)
+    at = pointers(out, OUT, 0, m, n)
+    y = apply_steps(y, after, AFTER, 0, m, n, n < N, inside)
+    tl.store(at, y, inside)
+    if len(UNROUNDED) > 0:
+        tl.store(pointers(unrounded, UNROUNDED, 0, m, n), y, inside)

@@ -25,7 +25,7 @@ from burnish.kernels.small_linear import small_linear, small_linear_twin
 
 Function = Callable[..., torch.Tensor]
 
-RESULTS = ("out", "keep", "keep_k", "keep_v")
+RESULTS = ("out", "keep", "keep_k", "keep_v", "unrounded")
 """The arguments that a function writes."""
 
 TWIN: dict[Function, Function] = {

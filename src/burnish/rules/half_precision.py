@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from burnish.graph.graph import Graph, aten, is_call, is_constant, value
+from burnish.graph.graph import Graph, aten, is_call, is_constant, operand, value
 from burnish.graph.recurrent import KINDS, recurrent
 from burnish.rules.fuse_attention import activated_attention, attention
 
@@ -18,6 +18,7 @@ PRODUCTS = (
     *(aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d),
     *(aten.scaled_dot_product_attention, attention, activated_attention, recurrent),
 )
+NORMS = (aten.layer_norm.default, aten.rms_norm.default)
 # These leave 16-bit range or lose digits on ordinary values.
 _DELICATE = (
     *(aten.pow, aten.square, aten.exp, aten.expm1, aten.log, aten.log1p, aten.reciprocal, aten.rsqrt),
@@ -59,13 +60,19 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
             node.replace_input_with(old, casts[old, to])
 
     exact = _bound_for_integers(graph) | _masking_scores(graph) | kept_wide
+    stream = _post_norm_stream(graph) - exact
     for node in graph.walk():
         if is_constant(node):
             continue
+        is_delicate = is_call(node, *_DELICATE) or node in exact or _has_number_out_of_range(node, dtype)
+        if not is_delicate and node not in stream:
+            cast(node, [x for x in node.all_input_nodes if x in stream and _has(x, torch.float32)], dtype)
         narrow = [x for x in node.all_input_nodes if _has(x, dtype)]
         wide = [x for x in node.all_input_nodes if _has(x, torch.float32)]
-        if is_call(node, *_DELICATE) or node in exact or _has_number_out_of_range(node, dtype):
+        if is_delicate or (node in stream and is_call(node, *NORMS)):
             cast(node, narrow, torch.float32)
+        elif node in stream:
+            continue  # It promotes by itself.
         elif is_call(node, *PRODUCTS, aten.embedding):  # A wide table would keep every residual wide.
             cast(node, wide, dtype)
             if node.target is recurrent:
@@ -104,6 +111,32 @@ def _has(node: fx.Node, dtype: torch.dtype) -> bool:
 
 def _is_activation_input(node: fx.Node) -> bool:
     return node.op == "placeholder" and not is_constant(node) and value(node).dim() > 1
+
+
+def _post_norm_stream(graph: Graph) -> set[fx.Node]:
+    """The norms and sums of `x = norm(x + f(x))`, and a norm that follows one of those directly.
+
+    Each gain multiplies the whole stream, so a few channels grow large. Rounding them and their gains at
+    every norm costs several times what rounding the products does.
+    """
+    found: set[fx.Node] = set()
+    for norm in graph.calls(*NORMS):
+        x = operand(norm, 0)
+        skip = list(found & {x}) if is_call(x, *NORMS) else _skip_to(x)
+        found.update([*skip, norm] if skip else [])
+    return found
+
+
+def _skip_to(node: fx.Node) -> list[fx.Node]:
+    """A norm that a branch reads too, and the arithmetic that takes it to `node` and nowhere else."""
+    if is_constant(node) or not _has(node, torch.float32):
+        return []
+    if is_call(node, *NORMS):
+        return [node] if len(node.users) > 1 else []
+    if len(node.users) > 1 or not is_call(node, aten.add, aten.mul, aten.clone):
+        return []
+    before = [x for source in node.all_input_nodes for x in _skip_to(source)]
+    return [*before, node] if before else []
 
 
 def _bound_for_integers(graph: Graph) -> set[fx.Node]:

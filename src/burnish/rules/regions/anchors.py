@@ -16,11 +16,11 @@ from burnish.kernels.norm import layer_norm
 from burnish.kernels.pooling import mean, pooling
 from burnish.kernels.product import round_to_tf32
 from burnish.kernels.small_linear import small_linear
+from burnish.rules.half_precision import NORMS
 from burnish.rules.regions.attending import ATTENTIONS, read_attention, read_rotation
 from burnish.rules.regions.calls import Call
 from burnish.rules.regions.chains import fits, fits_indices, uncast
 
-NORMS = (aten.layer_norm.default, aten.rms_norm.default)
 _FEW_ROWS = 16
 _SMALL_READS = 2**22
 """`small_linear` reads its weights once for each row."""

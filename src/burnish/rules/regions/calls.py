@@ -28,6 +28,15 @@ def add_region(graph: Graph, place: Node, like: Node, family: Any, **given: Any)
     return node
 
 
+def add_result(graph: Graph, region: Node, name: str, like: Node) -> Node:
+    """What `region` also writes, into its argument `name`. It has no memory yet."""
+    with graph.fx.inserting_after(region):
+        node = graph.fx.call_function(written, (None, region))
+    node.meta = {"val": value(like)}
+    region.meta.setdefault("further", {})[name] = node
+    return node
+
+
 def add_blank(graph: Graph, place: Node, like: Node, strides: Any, dtype: torch.dtype | None = None) -> Node:
     x = value(like)
     node = graph.add(

@@ -19,10 +19,11 @@ from burnish.kernels.norm import layer_norm
 from burnish.kernels.pooling import pooling
 from burnish.kernels.rotary import rotary
 from burnish.kernels.small_linear import small_linear
+from burnish.rules.half_precision import NORMS
 from burnish.rules.regions import chains
-from burnish.rules.regions.anchors import NORMS, read_anchor, read_pooling
+from burnish.rules.regions.anchors import read_anchor, read_pooling
 from burnish.rules.regions.attending import take_copies, take_rotation
-from burnish.rules.regions.calls import RESHAPES, TURNS, VIEWS, add_region, is_region, written
+from burnish.rules.regions.calls import RESHAPES, TURNS, VIEWS, add_region, add_result, is_region
 from burnish.rules.regions.chains import Step
 from burnish.rules.regions.concat import write_in_place
 from burnish.rules.regions.memory import give_memory
@@ -44,6 +45,8 @@ def cut(graph: Graph, tf32: tuple[Any, ...] = ()) -> bool:
             _take_epilogue(graph, node, *call)
     graph.prune()
     write_in_place(graph)
+    for node in graph.calls(layer_norm):
+        _take_casts(graph, node)
     for node in list(filter(is_region, graph.fx.nodes)):
         _take_prologue(graph, node)
         _read_operands_uncast(node)
@@ -107,12 +110,38 @@ def _write_results_once(graph: Graph) -> None:
             graph.replace(cast, source)
 
 
+def _take_casts(graph: Graph, norm: Node) -> None:
+    """A float32 norm reads 16 bits as they lie, and writes the 16 bits that products read beside its own."""
+    x: Any = norm.kwargs["x"]
+    if _widens_for_a_norm(x) and len(x.users) == 1:
+        graph.replace(x, operand(x, 0))
+    cast = next((user for user in norm.users if _is_cast(user) and _bytes(user) < _bytes(norm)), None)
+    if cast and norm.kwargs["out"] is None:
+        unrounded = add_result(graph, norm, "unrounded", norm)
+        norm.replace_all_uses_with(unrounded, lambda user: user not in (cast, unrounded))
+        norm.meta["val"] = value(cast)
+        graph.replace(cast, norm)
+
+
+def _is_cast(node: Node) -> bool:
+    return chains.uncast(node) is not node
+
+
+def _bytes(node: Node) -> int:
+    return int(value(node).itemsize)
+
+
+def _widens_for_a_norm(node: Node) -> bool:
+    widens = _is_cast(node) and _bytes(node) > _bytes(operand(node, 0))
+    return widens and all(is_call(user, *NORMS, layer_norm) for user in node.users)
+
+
 def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any]) -> None:
     def wanted(node: Node, steps: list[Step]) -> bool:
-        # A norm adds a residual for free, where a library's product would need a pass for it.
+        # A norm adds a residual and widens for free, where a library's product would need a pass for it.
         is_residual = not all(map(is_constant, chains.tensors_of(steps)))
-        normed = is_residual and any(is_call(user, *NORMS) for user in node.users)
-        return not (normed or (steps and family in (flash_attention, rotary)))
+        normed = is_residual and any(is_call(x, *NORMS) or _widens_for_a_norm(x) for x in node.users)
+        return not (normed or _widens_for_a_norm(node) or (steps and family in (flash_attention, rotary)))
 
     last, steps = chains.after(anchor, wanted)
     if steps:
@@ -164,11 +193,7 @@ def _take_prologue(graph: Graph, region: Node) -> None:
         and (found := chains.step_back(x))
     ):
         source, steps = chains.uncast(found[0]), found[1]
-        with graph.fx.inserting_after(region):
-            kept = graph.fx.call_function(written, (None, region))
-        kept.meta = {"val": value(x)}
-        region.meta["keeps"] = kept
-        x.replace_all_uses_with(kept, lambda user: user is not region)
+        x.replace_all_uses_with(add_result(graph, region, "keep", x), lambda user: user is not region)
     name = "after" if family is elementwise else "before"
     region.kwargs = {**given, "x": source, name: steps + list(given.get(name, []))}
     if not x.users:

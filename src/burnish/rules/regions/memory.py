@@ -78,9 +78,10 @@ def _allocate(graph: Graph, region: Node) -> None:
     if region.kwargs["out"] is None:
         region.update_kwarg("out", add_blank(graph, region, region, strides_for(region)))
     region.meta["val"] = value(region.kwargs["out"])
-    if kept := region.meta.pop("keeps", None):
-        region.update_kwarg("keep", add_blank(graph, region, kept, strides_for(kept)))
-        kept.update_arg(0, region.kwargs["keep"])
+    for name, result in region.meta.pop("further", {}).items():
+        if result.users:
+            region.update_kwarg(name, add_blank(graph, region, result, strides_for(result)))
+            result.update_arg(0, region.kwargs[name])
 
 
 def _own_the_copy(graph: Graph, node: Node) -> None:
