@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jinja2
 
+from burnish.agents.fitting import fitted, part
 from burnish.agents.prompts import clipped, fenced
 from burnish.core.feedback import Report
 from burnish.core.query import Query, Reply
@@ -18,7 +19,8 @@ _READ_HEAD, _READ_TAIL = 20000, 4000
 def query(query_id: str, report: Report) -> Query:
     """It depends on the report alone, so every prompt that shows that report shares one summary."""
     text = fenced(clipped(report.text, _READ_HEAD, _READ_TAIL), "text")
-    return Query(query_id, "summariser", _template().render(report=report, text=text, words=_MOST_WORDS))
+    pieces = _template().generate(report=report, text=text, words=_MOST_WORDS)
+    return Query(query_id, "summariser", fitted(pieces))
 
 
 def summary(reply: Reply) -> str | None:
@@ -32,5 +34,5 @@ def summary(reply: Reply) -> str | None:
 def _template() -> jinja2.Template:
     text = Path(__file__).with_name("summariser.md.jinja").read_text(encoding="utf-8")
     return jinja2.Template(
-        text, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+        text, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True, finalize=part
     )

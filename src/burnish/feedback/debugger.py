@@ -14,8 +14,8 @@ from burnish.feedback.tools import SANITIZER, Unavailable, find_tool
 
 _MOST_MESSAGES = 8
 _LONGEST_MESSAGE = 400
-_CALL_S = 40
-_SHORT_CALL_S = 20
+_CALL_S = 40.0
+_SHORT_CALL_S = 20.0
 """For a Program that is correct, where a finding is unlikely, or that is known to hang."""
 _DEVICE_FAULT = re.compile(
     r"\bCUDA\b|CUBLAS_|CUDNN_|illegal|misaligned|out of bounds|memory held|signal|error \d"
@@ -53,6 +53,8 @@ def _ran(verdict: Verdict, messages: Sequence[Diagnostic]) -> bool:
     """Whether its kernels came to run. A build that fails, or a plain Python error, needs no sanitizer."""
     if verdict.status != "failed":
         return True
+    if "out of memory" in verdict.reason:
+        return False
     return all(message.severity != "error" for message in messages) and bool(
         _DEVICE_FAULT.search(verdict.reason)
     )

@@ -19,6 +19,7 @@ PROGRAM_FILE = "program.py"
 _DEVICE_CODE = re.compile(r"\b__(global|device)__\b")
 _NEIGHBOURS = (*range(-12, 0), *range(1, 13))
 _LEAST_LIKENESS = 0.6
+_SHORT_LINE = 8
 _LONGEST_QUOTE = 200
 
 
@@ -101,9 +102,9 @@ class Listing:
         alike = [wanted] if wanted in self._places else self._alike(wanted)
 
         def shared(at: int) -> int:
-            return sum(
-                0 <= at + step < len(ours) and ours[at + step] == text for step, text in around.items()
-            )
+            pairs = ((text, ours[at + step]) for step, text in around.items() if 0 <= at + step < len(ours))
+            # A literal's first and last lines have Python around them.
+            return sum(text == own or (len(text) > _SHORT_LINE and text in own) for text, own in pairs)
 
         found = max((at for text in alike for at in self._places[text]), key=shared, default=None)
         return None if found is None else found + 1
