@@ -1,5 +1,7 @@
 """Lint and the compilers' messages, which need no device."""
 
+from dataclasses import replace
+
 import pytest
 
 from burnish.core.problem import Environment, Facts
@@ -39,6 +41,12 @@ def debugged(source, log, problem=PROBLEM, reason="The Program failed: CUDA kern
 )
 def test_lint(source, found):
     assert lint(source) == found
+
+
+def test_the_references_dead_code_is_not_held_against_a_program():
+    problem = replace(PROBLEM, source=PROBLEM.source + "def unused():\n    return checkpoint\n")
+    text = debugged(problem.source + "typo\n", "", problem)
+    assert "undefined name typo" in text and "checkpoint" not in text
 
 
 def test_nvrtc_errors_come_before_its_warnings():

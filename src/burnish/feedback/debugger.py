@@ -24,7 +24,9 @@ _DEVICE_FAULT = re.compile(
 
 def debug(context: Context, source: str, verdict: Verdict) -> Findings:
     listing = Listing(context.problem, source)
-    faults = [] if listing.is_cuda else [_item(text, line, listing) for line, text in lint(source)]
+    # The reference runs, so a name that it lacks is in dead code, which a Program may hold a copy of.
+    inherited = {text for _, text in lint(context.problem.source)}
+    faults = [_item(text, line, listing) for line, text in lint(source) if text not in inherited]
     messages = diagnostics(verdict.log)
     sanitized, missing = Sanitized("", "", []), []
     if context.on_gpu and (listing.units or listing.triton_functions) and _ran(verdict, messages):
