@@ -39,7 +39,7 @@ class Additions:
             raise UsageError(f"The Program to start from, {self.start_from}, does not exist. Check the path.")
 
     def read(self, problem: Problem) -> "Added":
-        program = self.start_from and program_at(self.start_from, problem)
+        program = program_at(self.start_from, problem) if self.start_from else None
         return Added(self.notes(program.id if program else ""), program)
 
     def notes(self, about: str = "") -> tuple[Note, ...]:

@@ -8,18 +8,21 @@ from typing import Any
 
 from burnish.api.contest import Contest
 from burnish.api.lab import RunLab
+from burnish.api.standings import tally
 from burnish.core.errors import Halt, SetupError, Stopped, Waiting
+from burnish.core.metrics import StepMetrics
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts
 from burnish.core.program import Program
 from burnish.core.result import BucketResult, Progress, Result, RunStatus
-from burnish.core.steps import DESCRIPTIONS
+from burnish.core.steps import DESCRIPTIONS, STITCHED
 from burnish.core.verdict import Judged, Verdict
 from burnish.graph.sections import combined
 from burnish.llm.asker import Asker
 from burnish.problems.cuda import shipped_files
 from burnish.report.header import header
 from burnish.runs.run import Run
+from burnish.search.metrics import step_metrics
 from burnish.workers.machine import Crew
 
 _SEARCH_SHARE = 0.75
@@ -36,7 +39,9 @@ class Campaign:
         self._labs = contextlib.ExitStack()
         buckets = range(len(run.journal.problem.buckets))
         # With several buckets, only the Program that holds all their winners meets every baseline.
-        self._contests = [Contest(self._lab(i, len(buckets) == 1), self._save_unfinished) for i in buckets]
+        self._contests = [
+            Contest(self._lab(i, len(buckets) == 1), self._save_unfinished, self._labs) for i in buckets
+        ]
         self._first = self._contests[0]
         self._together: Judged | None = None
         self._buckets: tuple[BucketResult, ...] = ()
@@ -93,7 +98,9 @@ class Campaign:
             return self._save("waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
         status, summary = self._outcome()
         remarks = dict.fromkeys(text for contest in self._contests for text in contest.lab.remarks)
-        return self._save(status, " ".join([summary, *remarks, *[str(halt)] * bool(halt)]))
+        return self._save(
+            status, " ".join([summary, *self._first.refused[-1:], *remarks, *[str(halt)] * bool(halt)])
+        )
 
     async def _judge_together(self) -> None:
         """One file holds every bucket's winner, and is judged at each. A winner that loses there leaves."""
@@ -124,14 +131,16 @@ class Campaign:
         if not best or best.program.origin == "reference":
             text = "No Program was both correct and faster than eager, so model.py is the reference."
             if self._settings.uses_llm:
-                text += f" {self._first.standings.tally()}"
+                text += f" {tally(self._run.journal.all_judged())}"
             elif self._run.journal.problem.kind == "cuda":
                 text += " Only agents rewrite a CUDA kernel: give --llm."
             return "unchanged", text
         if self._buckets:
             faster = sum(bucket.status == "improved" for bucket in self._buckets)
             return "improved", f"model.py has fast paths for {faster} of {len(self._buckets)} buckets."
-        return "improved", f"model.py is {best.speed:.2f} times as fast as eager."
+        gain = self._first.over_rules
+        beyond = f", and {gain.ratio:.2f} times as fast as the rules alone made it" if gain else ""
+        return "improved", f"model.py is {best.speed:.2f} times as fast as eager{beyond}."
 
     def _lab(self, bucket: int, every_baseline: bool) -> RunLab:
         lab = RunLab(self._run, self._crew, self._asker, self._progress, bucket, every_baseline)
@@ -189,12 +198,21 @@ class Campaign:
             made_from=problem.made_from,
             parts=self._first.lab.parts,
             buckets=self._buckets,
+            over_rules=self._first.over_rules,
+            step_metrics=self._step_metrics(),
         )
         source = header(result, problem) + program.source
         result = dataclasses.replace(result, program=Program(source).id)
         journal.set_note("elapsed_s", result.elapsed_s)
         self._run.save(result, source, shipped_files(program.source) if problem.kind == "cuda" else {})
         return result
+
+    def _step_metrics(self) -> StepMetrics | None:
+        journal = self._run.journal
+        if not self._asker.queries:
+            return None
+        whole = self._first.lab.judged_so_far()
+        return step_metrics(journal.all_judged(), journal.calls(), journal.problem.source, whole)
 
     @property
     def _elapsed_s(self) -> float:
@@ -208,6 +226,8 @@ def _bucket_result(label: str, facts: Facts, winner: Program | None, verdict: Ve
 
 
 def _applied(program: Program) -> tuple[str, ...]:
-    if program.origin == "agent":
-        return (f"an agent's Program ({program.label})",)
-    return tuple(text for step, text in DESCRIPTIONS.items() if step in program.steps)
+    rules = tuple(text for step, text in DESCRIPTIONS.items() if step in program.steps)
+    if STITCHED in program.steps:
+        return (*rules, f"agents' code for {program.label}")
+    whose = {"agent": "an agent's Program", "user": "the given Program"}.get(program.origin)
+    return (f"{whose} ({program.label})",) if whose else rules

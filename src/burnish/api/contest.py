@@ -6,26 +6,46 @@ from collections.abc import Callable
 
 from burnish.api.lab import RunLab
 from burnish.api.standings import Standings
+from burnish.api.stitcher import RunStitcher
 from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
 from burnish.core.program import Program
+from burnish.core.protocols import Strategy
 from burnish.core.result import Contribution
-from burnish.core.verdict import Judged
+from burnish.core.settings import Settings
+from burnish.core.verdict import Judged, Ratio
 from burnish.graph.sections import unchanged
+from burnish.runs import person
+from burnish.search.auto import Auto
 from burnish.search.contributions import contributions
 from burnish.search.ladder import Ladder
 from burnish.search.pike_b import PikeB
+from burnish.search.pike_o import PikeO
+from burnish.search.stitch import Stitch
 
 _AGENT_FINALISTS = 2
 _FINAL_ATTEMPTS = 3
+_STRATEGIES: dict[str, Callable[[Settings], Strategy]] = {
+    "auto": lambda settings: PikeB(settings.pike),  # Where the model has no Region to offer.
+    "pike-b": lambda settings: PikeB(settings.pike),
+    "pike-o": PikeO,
+    "stitch": lambda settings: Stitch(settings.stitch),
+}
 
 
 class Contest:
-    def __init__(self, lab: RunLab, on_new_best: Callable[[], None]) -> None:
-        self.lab, self._on_new_best = lab, on_new_best
+    def __init__(self, lab: RunLab, on_new_best: Callable[[], None], labs: contextlib.ExitStack) -> None:
+        """`labs` closes those that it opens for Regions."""
+        self.lab, self._on_new_best, self._labs = lab, on_new_best, labs
         lab.on_verdicts = self._follow_the_best
         self.reference = Program(unchanged(lab.problem.source), "reference", "reference")
         self.standings = Standings(lab.judged_so_far(), lab.is_shipped)
         self.best = self.standings.best_to_ship()
+        self.over_rules: Ratio | None = None
+        """What an agent's or a person's winner gained over the rules' Program, in the final judgement."""
+        self.refused: list[str] = []
+        """Why Programs from a person did not count."""
+        self._stitcher: RunStitcher | None = None
+        self._auto: Auto | None = None
         self._rules_choice: Judged | None = None
         self._contributions: tuple[Contribution, ...] = ()
 
@@ -54,6 +74,8 @@ class Contest:
             if not deadline.expired():
                 raise
             self.lab.abandon_search()
+            if self._stitcher:
+                self._stitcher.abandon_search()
         return BudgetSpent(
             f"The search was ended early to keep within {self.lab.settings.budget.max_time:g} s."
         )
@@ -71,6 +93,10 @@ class Contest:
             if best or all(finalist.verdict.correct for finalist in judged):
                 break
         self.best = best or (await self._judge_finally([self.reference]))[0]
+        if best and best is not judged[0] and judged[0].program.origin == "rules":
+            self.over_rules = best.gain_over(judged[0])
+        if self._stitcher:
+            self._stitcher.remember(self.best.program)
 
     async def _search(self, with_agents: bool) -> None:
         lab, start = self.lab, None
@@ -80,16 +106,39 @@ class Contest:
         with contextlib.suppress(Waiting):
             if start:
                 self._rules_choice, self._contributions = await contributions(lab, lab, start)
-        if with_agents and lab.settings.uses_llm:
-            await PikeB(lab.settings.pike).search(lab, start)
+        if with_agents:
+            await self._with_agents(start)
+
+    async def _with_agents(self, start: Judged | None) -> None:
+        lab, settings, given = self.lab, self.lab.settings, person.programs(self.lab.journal)
+        for program in given:
+            lab.announce(f"judging {program.label}")
+            if not (verdict := (await lab.judge_edit(program)).verdict).correct:
+                self.refused.append(f"The given {program.label} is not used: {verdict.reason}")
+        if settings.search.strategy == "auto" and settings.search.rules and lab.problem.kind == "model":
+            # A Run whose agents began on the whole model goes on there.
+            on_whole = any(query.id.startswith("pikeb-") for query in lab.journal.queries())
+            if not (on_whole and lab.note("recalled") is None):
+                plan = self._rules_choice.program.steps if self._rules_choice else ()
+                self._stitcher = RunStitcher(lab, plan, self._labs)
+                self._auto = Auto(
+                    settings.auto, self._stitcher, ask=settings.uses_llm and not (given or on_whole)
+                )
+                await self._auto.search(lab, start)
+        if settings.uses_llm and not (self._auto and self._auto.has_regions):
+            await _STRATEGIES[settings.search.strategy](settings).search(lab, start)
 
     async def _finalists(self) -> list[Program]:
         winners = {item.program.id: item.program for item in self.standings.winners()}
-        rules = [program for program in winners.values() if program.origin == "rules"]
-        if self._rules_choice and self._rules_choice.program.id in winners:
-            rules = [self._rules_choice.program]
-        agents = list(filter(self.standings.lacks_guards, winners.values()))
-        return rules[:1] + [await self.lab.ship(program) for program in agents[:_AGENT_FINALISTS]]
+
+        def leader(choice: Judged | None, origin: str) -> list[Program]:
+            if choice and choice.program.id in winners:
+                return [choice.program]
+            return [program for program in winners.values() if program.origin == origin and program.steps][:1]
+
+        written = list(filter(self.standings.lacks_guards, winners.values()))[:_AGENT_FINALISTS]
+        stitched = leader(self._auto.best if self._auto else None, "agent")
+        return [*leader(self._rules_choice, "rules"), *stitched, *[await self.lab.ship(x) for x in written]]
 
     async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
         names = [*self.lab.settings.judge.baselines, *(program.id for program in programs)]

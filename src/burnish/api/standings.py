@@ -22,13 +22,16 @@ class Standings:
         return sorted((w for w in winners if w.program.id not in refuted), key=lambda item: -item.speed)
 
     def lacks_guards(self, program: Program) -> bool:
-        return program.origin == "agent" and not self._is_shipped(program)
+        return program.origin in ("agent", "user") and not program.steps and not self._is_shipped(program)
 
     def best_to_ship(self) -> Judged | None:
         ours = (w for w in self.winners() if w.program.origin != "reference")
         return next((w for w in ours if w.beats(None) and not self.lacks_guards(w.program)), None)
 
-    def tally(self) -> str:
-        statuses = Counter(item.verdict.status for item in self._judged if item.program.origin == "agent")
-        counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
-        return f"The agents' Programs: {counts}." if counts else "No reply held a Program."
+
+def tally(judged: list[Judged]) -> str:
+    written = (item for item in judged if item.program.origin == "agent" and not item.program.steps)
+    counts = ", ".join(
+        f"{n} {status}" for status, n in Counter(x.verdict.status for x in written).most_common()
+    )
+    return f"The agents' Programs: {counts}." if counts else "No reply held a Program."

@@ -1,14 +1,15 @@
 """The extension points."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from burnish.core.feedback import Channel, Passage, Report
 from burnish.core.problem import Facts, Problem
 from burnish.core.program import Program
 from burnish.core.query import Query, Reply
+from burnish.core.region import Hotspot
 from burnish.core.settings import Settings
-from burnish.core.verdict import Judged
+from burnish.core.verdict import Judged, Ratio
 
 
 class Provider(Protocol):
@@ -59,6 +60,22 @@ class Workshop(Protocol):
 
     async def outline(self, steps: Sequence[str]) -> tuple[tuple[str, ...], int]:
         """Of a plan with kernels: the steps that change anything, and how many ops no Region covers."""
+
+
+class Stitcher(Protocol):
+    """Lets agents work on Regions of the rules' Program."""
+
+    async def hottest(self) -> list[Hotspot]:
+        """Each distinct Region once, by the time of all its copies."""
+
+    async def recall(self) -> dict[Hotspot, Program]:
+        """What won these Regions in earlier Runs."""
+
+    async def lab_for(self, hotspot: Hotspot) -> Lab:
+        """There a Program's `speed` is what the whole model gains by it."""
+
+    async def stitch(self, parts: Mapping[Hotspot, Program]) -> tuple[Judged, Ratio | None]:
+        """The whole model with these Programs in it, and if that is correct, its gain over the rules'."""
 
 
 class Strategy(Protocol):

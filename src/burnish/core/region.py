@@ -28,3 +28,22 @@ class Trial:
     """On the device, launch overhead aside."""
     reason: str = ""
     """Why it has no time."""
+
+
+@dataclass(frozen=True)
+class Hotspot:
+    """A Region of several launches, which can go to the agents as a Problem of its own."""
+
+    fingerprint: str
+    source: str
+    harness: str
+    modules: tuple[str, ...]
+    """Where each copy of it lies in the model."""
+    launches: tuple[tuple[int, ...], ...]
+    """For each copy, the numbers of its launches among the model's."""
+    precision: str = ""
+    """`fp16` or `bf16`, if any of its tensors is."""
+    launches_ms: tuple[float, ...] = ()
+    """The time of each launch, on average over the copies."""
+    share: float = 0.0
+    """Of all the model's launches' time, for all copies together."""

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from burnish.core.metrics import StepMetrics
 from burnish.core.problem import Environment
 from burnish.core.program import Origin
 from burnish.core.settings import Precision
 from burnish.core.verdict import Ratio, Verdict
 
-FORMAT = 3
+FORMAT = 4
 """The version of `result.json`, of the journal and of a bench's `results.json`."""
 
 RunStatus = Literal["improved", "unchanged", "waiting", "stopped", "unverifiable"]
@@ -85,3 +86,6 @@ class Result:
     parts: tuple[Part, ...] = ()
     buckets: tuple[BucketResult, ...] = ()
     """Empty unless there are several. `speedup`, `applied` and `contributions` are then the first one's."""
+    over_rules: Ratio | None = None
+    """What an agent's or a person's Program gained over the best of the rules, in the same race."""
+    step_metrics: StepMetrics | None = None

@@ -15,6 +15,8 @@ KERNELS = "kernels"
 PARALLEL_STREAMS = "parallel_streams"
 WHOLE_MODEL = "whole_model"
 """Where some submodules are captured, the wrappers go around the model instead of around each of them."""
+STITCHED = "stitched"
+"""No rule's step: it marks a Program of the rules in which some Regions are the agents'."""
 
 SETTLED_WITHOUT_INDUCTOR = ("fold_constants", "pool_first", "fuse_attention")
 """These add no pass over memory for Inductor to fuse away, so one that has lost is not compiled too."""

@@ -129,17 +129,20 @@ class Judged:
     def is_inconclusive(self) -> bool:
         return self.verdict.speedup is not None and self.verdict.speedup["eager"].is_inconclusive
 
+    def gain_over(self, rival: "Judged") -> Ratio | None:
+        """Of two that were judged side by side, if both are correct."""
+        if not (self.verdict.correct and rival.verdict.correct):
+            return None
+        # A large batch runs as several races, and one in which eager was faster flatters all who ran.
+        ours, theirs = (item.verdict.baselines.get("eager") for item in (self, rival))
+        drift = max(1.0, theirs.time_ms / ours.time_ms) if ours and theirs else 1.0
+        times = [drift * time for time in self.verdict.rounds_ms[: len(rival.verdict.rounds_ms)]]
+        return Ratio.of(rival.verdict.rounds_ms[: len(times)], times)
+
     def beats(self, rival: "Judged | None") -> bool:
         """Whether it is measurably faster than a rival judged beside it, or than eager if there is none."""
         if self.verdict.speedup is None:
             return False
-        if rival is None or not rival.verdict.correct:
-            gain = self.verdict.speedup["eager"]
-        else:
-            # A large batch runs as several races, and one in which eager was faster flatters all who ran.
-            ours, theirs = (item.verdict.baselines.get("eager") for item in (self, rival))
-            drift = max(1.0, theirs.time_ms / ours.time_ms) if ours and theirs else 1.0
-            times = [drift * time for time in self.verdict.rounds_ms[: len(rival.verdict.rounds_ms)]]
-            gain = Ratio.of(rival.verdict.rounds_ms[: len(times)], times)
+        gain = (rival and self.gain_over(rival)) or self.verdict.speedup["eager"]
         adds_compiler = self.program.needs_compiler and not (rival and rival.program.needs_compiler)
         return gain.is_win and (gain.ratio > COMPILER_MARGIN or not adds_compiler)

@@ -74,11 +74,16 @@ def restore_outputs(graph: Graph) -> None:
             results[index] = graph.add(output, aten._to_copy.default, node, dtype=wanted.dtype, **form)
         elif storage in taken:
             results[index] = graph.add(output, aten.clone.default, node, **form)
-        elif form and storage not in own and (wanted.dim() > 1 or not value(node).is_contiguous()):
+        elif form and storage not in own and _may_be_strided(node):
             results[index] = graph.add(output, aten.contiguous.default, node)
         results[index].meta["constant"] = False
         taken.add(storage)
     output.args = (tuple(results),)
+
+
+def _may_be_strided(node: fx.Node) -> bool:
+    """A library may choose other strides than the fake tensor has."""
+    return not is_call(node, aten.contiguous) and (value(node).dim() > 1 or not value(node).is_contiguous())
 
 
 def _shared_names(nodes: list[fx.Node]) -> dict[fx.Node, str]:

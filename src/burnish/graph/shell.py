@@ -9,7 +9,8 @@ from typing import Any
 
 import jinja2
 
-from burnish.core.problem import Environment, Problem
+from burnish.core.papers import PaperCheck
+from burnish.core.problem import WEIGHTS, Environment, Problem
 from burnish.graph import guards
 from burnish.graph.guards import Guard
 from burnish.graph.linking import avoid_clashes, imports_first, rename, split_future, unused_name
@@ -58,6 +59,12 @@ class Shell:
     dtypes: tuple[str, ...]
     """Those of the reference's weights. With integer inputs, nothing else shows that `.to()` changed them."""
     state: tuple[str, ...] = ()
+    check: PaperCheck | None = None
+
+    @property
+    def training(self) -> bool:
+        """The mode that was checked, which is the one that fast paths serve."""
+        return bool(self.check and self.check.training)
 
     def around_rules(self, whole: FastPath, submodules: Sequence[FastPath] = ()) -> str:
         fast = self._fast_path(whole, parts=bool(submodules))
@@ -85,6 +92,7 @@ class Shell:
     def _fast_path(self, fast: FastPath, parts: bool = False, candidate: str | None = None) -> str:
         redirects = fast.graph and bool(fast.redirected or "def allocate(w)" in (fast.compute or ""))
         given = {"parts": parts, "candidate": candidate, "redirects": redirects}
+        given |= {"training": self.training, "seeded": bool(self.check) and WEIGHTS not in self.problem.files}
         return _template("fast_path").render(vars(fast) | given, device=self._device, state=self.state)
 
     def _own_part(self, fast: str, repeatable: bool, candidate: bool = False) -> str:
@@ -97,6 +105,7 @@ class Shell:
             device=self._device,
             candidate=candidate,
             repeatable=repeatable,
+            training=self.training,
         )
         needed = [*_ALWAYS, *(x for x in _IF_CALLED if re.search(rf"(?<![\w.]){x.__name__}\(", fast))]
         support = ["import functools", *["import copy"] * candidate, *paste(needed)]

@@ -14,6 +14,10 @@ class NotCapturable(Exception):
     """The model has no faithful graph, so it gets only the wrappers."""
 
 
+class Global(str):
+    """An operand that is written as a bare name."""
+
+
 def _each(pattern: str, names: str) -> dict[str, str]:
     return {name: pattern.format(name) for name in names.split()}
 
@@ -69,6 +73,8 @@ def literal(item: Any, name: Callable[[fx.Node], str] = str, device: str = "devi
         return "[" + ", ".join(literal(part, name, device) for part in item) + "]"
     if isinstance(item, torch.device):
         return 'torch.device("cpu")' if item.type == "cpu" else device
+    if isinstance(item, Global):
+        return str(item)
     if isinstance(item, str):
         return json.dumps(item, ensure_ascii=False)
     if isinstance(item, float) and not math.isfinite(item):

@@ -1,7 +1,7 @@
 """A module, called in one way: its graph, and what each choice of steps makes of it."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -24,6 +24,7 @@ from burnish.graph.guards import Guard
 from burnish.graph.shell import FastPath
 from burnish.graph.spelling import NotCapturable
 from burnish.rules.mixed_precision import Sample
+from burnish.rules.regions.parallel_streams import parallel_streams
 from burnish.rules.rewrites import rewrites
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Piece:
         """Captures it. `sample` gives the module and a call's arguments."""
         self.path, self.guard = path, guard
         self.uncaptured: str | None = None
-        self._sample, self._precision, self._device, self._state = sample, precision, device, state
+        self.sample, self._precision, self._device, self._state = sample, precision, device, state
         self.rewrites = rewrites(precision, sample)
         self._lowered: dict[tuple[str, ...], Lowered] = {}
         self._rewritten: dict[tuple[str, ...], tuple[Graph, bool]] = {}
@@ -87,7 +88,7 @@ class Piece:
         from burnish.rules.regions.lowering import lower  # Imports Triton, which a CPU's torch lacks.
 
         def constants(graph: Graph) -> dict[Any, Any]:
-            return evaluate(graph, self._sample()[0], (), self._device, constants_only=True)
+            return evaluate(graph, self.sample()[0], (), self._device, constants_only=True)
 
         key = (*self._chosen(steps), *[TF32] * (TF32 in steps))
         if key not in self._lowered:
@@ -96,20 +97,31 @@ class Piece:
             torch.cuda.empty_cache()
         return self._lowered[key]
 
-    def fast_path(self, steps: Sequence[str], choices: Mapping[str, int]) -> FastPath:
-        """`choices` gives each Region's candidate by fingerprint."""
+    def graph(self, steps: Sequence[str]) -> Graph:
+        """What `compute` is written from, before any Region has been given its implementation."""
+        if KERNELS in steps:
+            return self.lower(steps).graph
+        return self._rewrite(self._what_fits(self._chosen(steps)))[0]
+
+    def fast_path(
+        self, steps: Sequence[str], choices: Mapping[str, int], edit: Callable[[Graph], Graph] | None = None
+    ) -> FastPath:
+        """`choices` gives each Region's candidate by fingerprint. `edit` has the last word on the graph."""
         graph, chosen = self._rewrite(())[0], self._chosen(steps)
         common: dict[str, Any] = {"packed": graph.packed, "graph": CUDA_GRAPH in steps}
         if KERNELS in steps:
             lowered = self.lower(steps)
-            compute = lowered.emit(choices, PARALLEL_STREAMS in steps)
-            return FastPath(self.guard, self.path, compute, redirected=lowered.redirected, **common)
+            graph = lowered.settled(choices, edit)
+            if PARALLEL_STREAMS in steps:
+                parallel_streams(graph)
+            return FastPath(self.guard, self.path, emit(graph), redirected=lowered.redirected, **common)
         # A model may ask whether it is being traced, and otherwise take a shortcut that waits for the device.
         is_rewritten = bool(chosen or self._state or (CUDA_GRAPH in steps and INDUCTOR not in steps))
+        compute = self._compute(self._what_fits(chosen)) if is_rewritten else None
         return FastPath(
             self.guard,
             self.path,
-            self._compute_what_fits(chosen) if is_rewritten else None,
+            emit(edit(self.graph(steps))) if edit else compute,
             inductor=INDUCTOR in steps,
             # Inductor would go channels-last by a guess of its own, where the ladder wants to measure it.
             keep_layout=bool(graph.calls(aten.conv2d)) and CHANNELS_LAST not in steps,
@@ -120,16 +132,17 @@ class Piece:
     def _chosen(self, steps: Sequence[str]) -> tuple[str, ...]:
         return tuple(name for name in self.rewrites if name in steps)
 
-    def _compute_what_fits(self, names: tuple[str, ...]) -> str:
+    def _what_fits(self, names: tuple[str, ...]) -> tuple[str, ...]:
         """A rewrite can fit only after another that the ladder has dropped. It then changes nothing."""
         with contextlib.suppress(*_REFUSALS):
-            return self._compute(names)
+            self._compute(names)
+            return names
         fitting: tuple[str, ...] = ()
         for name in names:
             with contextlib.suppress(*_REFUSALS):
                 self._compute((*fitting, name))
                 fitting += (name,)
-        return self._compute(fitting)
+        return fitting
 
     def _compute(self, names: tuple[str, ...]) -> str:
         if names not in self._computes:

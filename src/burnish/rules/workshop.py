@@ -1,14 +1,18 @@
 """Runs in a worker: captures a Problem's model once, and writes the Program for any choice of steps."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from burnish.core.papers import PAPER_CHECKS
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
 from burnish.core.result import Part
+from burnish.core.settings import ProtocolName
 from burnish.core.steps import (
     AUTOCAST,
     CUDA_GRAPH,
@@ -17,17 +21,23 @@ from burnish.core.steps import (
     INDUCTOR,
     KERNELS,
     MIXED_PRECISION,
+    PARALLEL_STREAMS,
     WHOLE_MODEL,
     WITH_KERNELS,
 )
 from burnish.core.verdict import COMPILER_MARGIN
+from burnish.graph.grafting import grafted
+from burnish.graph.graph import Graph
 from burnish.graph.guards import NEVER, Guard, describe_init
+from burnish.graph.linking import unused_name
 from burnish.graph.shell import FastPath, Shell
 from burnish.graph.spelling import NotCapturable
 from burnish.problems.reference import Reference
+from burnish.problems.stored import hashes
 from burnish.rules.parts import Parts
 from burnish.rules.piece import Piece, cause
 from burnish.rules.rewrites import DTYPES
+from burnish.rules.stitching.seams import Seams, numbered
 
 _FEWER_LAUNCHES = (
     "fold_constants",
@@ -48,11 +58,18 @@ _NEGLIGIBLE = COMPILER_MARGIN - 1
 
 
 class Workshop:
-    def load(self, problem: dict[str, Any], facts: dict[str, Any], precision: str) -> None:
+    def load(
+        self,
+        problem: dict[str, Any],
+        facts: dict[str, Any],
+        precision: str,
+        protocol: ProtocolName = "contract",
+    ) -> None:
         torch.set_grad_enabled(False)
         self._facts, self._precision = from_plain(Facts, facts), precision
         self._reference = Reference(from_plain(Problem, problem), self._facts.environment.device)
         self._unguarded: str | None = None
+        self._known_seams: dict[tuple[str, ...], Seams] = {}
         inputs = self._reference.draw(0)
         try:
             self._guard, self._strided_guard = Guard.of(inputs), Guard.of(inputs, strides=True)
@@ -61,13 +78,22 @@ class Workshop:
         init = describe_init(self._reference.kind, self._reference.init_inputs(), {})
         model = self._reference.model(given_weights=False)
         dtypes = tuple(sorted({str(x.dtype) for x in (*model.parameters(), *model.buffers())}))
-        self._shell = Shell(self._reference.problem, self._facts.environment, init, dtypes, self._facts.state)
+        self._shell = Shell(
+            self._reference.problem,
+            self._facts.environment,
+            init,
+            dtypes,
+            self._facts.state,
+            PAPER_CHECKS.get(protocol),
+        )
         self._convolves = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in model.modules())
         del inputs, model
         torch.cuda.empty_cache()
 
     def steps(self) -> dict[str, Any]:
         """The steps that apply, in the order in which to try them, and why any others do not."""
+        if self._shell.training:
+            return {"steps": [], "notes": ["The rules are for eval mode, so this protocol ran none."]}
         if self._unguarded:
             note = f"No fast path can be guarded, so no rule was tried: {self._unguarded}."
             return {"steps": [], "notes": [note]}
@@ -143,6 +169,35 @@ class Workshop:
         )
         return self._shell.around_rules(wrapped)
 
+    def hotspots(self, steps: list[str], choices: dict[str, int]) -> dict[str, Any]:
+        """With a Program whose profile by module times each launch."""
+        if self._unguarded or self._shell.training or self._whole.uncaptured:
+            return {"hotspots": []}
+        plain = [step for step in steps if step not in (CUDA_GRAPH, INDUCTOR, PARALLEL_STREAMS)]
+        program = self._shell.around_rules(self._whole.fast_path(plain, choices, numbered))
+        return {"hotspots": to_plain(self._seams(tuple(steps)).hotspots()), "numbered": program}
+
+    def capture(self, steps: list[str], fingerprint: str, folder: str) -> dict[str, str]:
+        """Writes a Hotspot's tensors, and returns `Problem.files`."""
+        self._seams(tuple(steps)).capture(fingerprint, self._whole.sample, Path(folder))
+        torch.cuda.empty_cache()
+        return hashes(Path(folder))
+
+    def stitch(self, steps: list[str], choices: dict[str, int], sources: dict[str, str], copies: bool) -> str:
+        """`sources` are Programs by fingerprint. With `copies`, a CUDA graph has buffers of its own."""
+        taken = self._reference.problem.source + "".join(sources.values())
+        names = {found: unused_name(f"Region{i}", taken) for i, found in enumerate(sources, 1)}
+
+        def edit(graph: Graph) -> Graph:
+            graph = self._seams(tuple(steps)).stitch(graph, names, INDUCTOR in steps)
+            for node in graph.fx.nodes if copies else ():
+                node.meta.pop("result", None)
+            return graph
+
+        fast = self._whole.fast_path(steps, choices, edit)
+        program = self._shell.around_rules(dataclasses.replace(fast, redirected=()) if copies else fast)
+        return grafted(program, {names[found]: source for found, source in sources.items()})
+
     def ship(self, source: str) -> str:
         return self._shell.around_candidate(source, self._strided_guard)
 
@@ -165,6 +220,11 @@ class Workshop:
     @property
     def _pieces(self) -> list[Piece]:
         return self._parts.pieces if self._parts else [] if self._whole.uncaptured else [self._whole]
+
+    def _seams(self, steps: tuple[str, ...]) -> Seams:
+        if steps not in self._known_seams:
+            self._known_seams[steps] = Seams(self._whole.graph(steps), self._reference.device)
+        return self._known_seams[steps]
 
     def _with_kernels(self, steps: Sequence[str]) -> list[Piece]:
         return [piece for piece in self._pieces if piece.lower(steps).is_promising]

@@ -1,25 +1,20 @@
-"""The user's cache of measured Region choices, which outlives Runs. Losing it costs only time."""
+"""The user's cache of measured Region choices."""
 
 import contextlib
-import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 from burnish.core.plain import to_plain
 from burnish.core.problem import Environment
 from burnish.core.region import Region, Trial
+from burnish.runs.cache import cache_folder, store
 
 
 class Choices:
     """Which candidate won for each Region on one kind of GPU, with one torch and one Triton."""
 
     def __init__(self, environment: Environment, persistent: bool) -> None:
-        name = repr((environment.device_name, environment.torch, environment.triton))
-        root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "burnish", "regions")
-        self._folder = root / hashlib.sha256(name.encode()).hexdigest()[:16] if persistent else None
+        self._folder = cache_folder("regions", environment) if persistent else None
         self._known: dict[str, int] = {}
 
     def get(self, region: Region) -> int | None:
@@ -41,10 +36,4 @@ class Choices:
                 "region": to_plain(region),
                 "trials": to_plain(list(trials)),
             }
-            with contextlib.suppress(OSError):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                with tempfile.NamedTemporaryFile(
-                    "w", dir=self._folder, suffix=".draft", delete=False
-                ) as draft:
-                    json.dump(entry, draft)
-                os.replace(draft.name, self._folder / f"{region.fingerprint}.json")
+            store(self._folder / f"{region.fingerprint}.json", json.dumps(entry))

@@ -10,7 +10,6 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from burnish.core.region import Region
-from burnish.graph.emit import emit
 from burnish.graph.graph import Graph, value
 from burnish.kernels.convolution import convolution
 from burnish.kernels.matmul import matmul
@@ -60,15 +59,16 @@ class Lowered:
     def uses_tf32(self) -> bool:
         return any(node.kwargs.get("tf32") for node in self.graph.fx.nodes)
 
-    def emit(self, choices: Mapping[str, int], streams: bool) -> str:
-        """`choices` gives a candidate's index by the Region's fingerprint."""
+    def settled(self, choices: Mapping[str, int], edit: Callable[[Graph], Graph] | None = None) -> Graph:
+        """`choices` gives a candidate's index by the Region's fingerprint. `edit` may take Regions out."""
         graph = self.graph.copy()
         for node, region in zip(filter(is_region, graph.fx.nodes), self.regions, strict=True):
-            options = json.loads(region.candidates[choices.get(region.fingerprint, 0)])
+            node.meta["choice"] = region.candidates[choices.get(region.fingerprint, 0)]
+        graph = edit(graph) if edit else graph
+        for node in filter(is_region, graph.fx.nodes):
+            options = json.loads(node.meta["choice"])
             settle(node, FUNCTIONS[options.pop("function")], options)
-        if streams:
-            parallel_streams(graph)
-        return emit(graph)
+        return graph
 
 
 def lower(graph: Graph, tf32: bool, native: bool, constants: Callable[[Graph], dict[Node, Any]]) -> Lowered:
