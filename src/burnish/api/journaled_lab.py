@@ -159,7 +159,6 @@ class JournaledLab:
             ) from error
 
     def _find(self, channel: Channel, judged: Judged | None) -> str:
-        self.open_judge()
         findings = self._channels.report(channel, judged)
         self.remark(*findings.missing)
         return findings.text
