@@ -14,10 +14,14 @@ class Standings:
     def add(self, fresh: list[Judged]) -> None:
         self._judged += fresh
 
-    def winners(self) -> list[Judged]:
-        """Fastest first. One failure outweighs any number of correct Verdicts on the same Program."""
+    def refuted(self) -> set[str | None]:
+        """By id. One failure outweighs any number of correct Verdicts on the same Program."""
         failed = [item.program for item in self._judged if not item.verdict.correct]
-        refuted = {p.id for p in failed} | {p.parent for p in failed if self._is_shipped(p)}
+        return {p.id for p in failed} | {p.parent for p in failed if self._is_shipped(p)}
+
+    def winners(self) -> list[Judged]:
+        """Fastest first."""
+        refuted = self.refuted()
         winners = [item for item in self._judged if item.beats(None) or item.is_inconclusive]
         return sorted((w for w in winners if w.program.id not in refuted), key=lambda item: -item.speed)
 

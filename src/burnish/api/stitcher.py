@@ -15,6 +15,9 @@ from burnish.core.steps import STITCHED, Plan
 from burnish.core.verdict import Judged, Ratio, Verdict
 from burnish.runs.winners import Winners
 
+_UNKNOWN = Ratio(1.0, 1.0, 1.0)
+"""The gain over a Program of the rules that could not be timed."""
+
 
 class RunStitcher:
     """Implements `Stitcher`, on the Program of one plan."""
@@ -26,6 +29,8 @@ class RunStitcher:
             lab.facts.environment, lab.settings.judge.precision, lab.settings.search.cache
         )
         self._parts: dict[str, Mapping[Hotspot, Program]] = {}
+        self._copying: set[str] = set()
+        """The Programs that were right only in a CUDA graph with buffers of its own."""
         self._opened: list[RegionLab] = []
 
     async def hottest(self) -> list[Hotspot]:
@@ -57,17 +62,29 @@ class RunStitcher:
             lab := self._labs.enter_context(RegionLab(self._lab, self._plan, hotspot, in_place))
         )
         await lab.study()
+        if lab.facts.unverifiable:
+            lab.remark(f"The Region {hotspot.modules[0]} went to no agent. {lab.facts.unverifiable}")
         return lab
 
     async def stitch(self, parts: Mapping[Hotspot, Program]) -> tuple[Judged, Ratio | None]:
         base = await self._lab.emit(self._plan)
         # A graph that reads the caller's tensors in place is wrong if a library's kernel touches them.
-        for copies in (False, True):
+        for copies in dict.fromkeys([self._any_copies(parts), True]):
             program = await self._program(base, parts, copies)
             before, judged = await self._lab.judge(f"stitched/{program.id}", [base, program])
             if judged.verdict.status != "wrong":
                 break
-        return judged, judged.gain_over(before) or (judged.verdict.speedup or {}).get("eager")
+        if not judged.verdict.correct:
+            return judged, None
+        if copies and len(parts) == 1:
+            self._copying |= {part.id for part in parts.values()}
+        if not before.verdict.correct:
+            before, judged = await self._lab.judge(f"stitched/{program.id}/again", [base, program])
+        return judged, judged.gain_over(before) or (_UNKNOWN if judged.verdict.correct else None)
+
+    async def unjudged(self, parts: Mapping[Hotspot, Program]) -> Program:
+        """For the final judgement, where the time cap left no room to race it."""
+        return await self._program(await self._lab.emit(self._plan), parts, self._any_copies(parts))
 
     def remember(self, program: Program) -> None:
         for hotspot, part in self._parts.get(program.id, {}).items():
@@ -76,6 +93,9 @@ class RunStitcher:
     def abandon_search(self) -> None:
         for lab in self._opened:
             lab.abandon_search()
+
+    def _any_copies(self, parts: Mapping[Hotspot, Program]) -> bool:
+        return any(part.id in self._copying for part in parts.values())
 
     async def _program(self, base: Program, parts: Mapping[Hotspot, Program], copies: bool) -> Program:
         sources = {hotspot.fingerprint: part.source for hotspot, part in parts.items()}
@@ -97,7 +117,9 @@ class RunStitcher:
 
     async def _outlined(self) -> Any:
         key = f"hotspots/{self._label}"
-        return await self._lab.noted(key, lambda: self._lab.call_with_choices("hotspots", self._plan))
+        found = await self._lab.noted(key, lambda: self._lab.call_with_choices("hotspots", self._plan))
+        self._lab.remark(*found.get("notes", ()))
+        return found
 
     def _time(self, numbered: str) -> dict[str, float]:
         traced = self._lab.open_judge().trace(Program(numbered, "rules", "numbered"))

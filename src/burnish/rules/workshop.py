@@ -174,8 +174,13 @@ class Workshop:
         if self._unguarded or self._shell.training or self._whole.uncaptured:
             return {"hotspots": []}
         plain = [step for step in steps if step not in (CUDA_GRAPH, INDUCTOR, PARALLEL_STREAMS)]
-        program = self._shell.around_rules(self._whole.fast_path(plain, choices, numbered))
-        return {"hotspots": to_plain(self._seams(tuple(steps)).hotspots()), "numbered": program}
+        try:
+            program = self._shell.around_rules(self._whole.fast_path(plain, choices, numbered))
+            return {"hotspots": to_plain(self._seams(tuple(steps)).hotspots()), "numbered": program}
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # The rules' Program must not be lost to a graph that cannot be cut.
+            return {"hotspots": [], "notes": [f"No Region could be cut out for the agents: {cause(error)}"]}
 
     def capture(self, steps: list[str], fingerprint: str, folder: str) -> dict[str, str]:
         """Writes a Hotspot's tensors, and returns `Problem.files`."""

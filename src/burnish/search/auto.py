@@ -26,6 +26,12 @@ class Auto:
         """The whole model with the winners in it. A Halt leaves it set too."""
         self.has_regions = False
 
+    @property
+    def winners(self) -> dict[Hotspot, Program]:
+        """Each Region's best Program so far, the largest gain first."""
+        ranked = sorted(self._leaders.items(), key=lambda item: (-item[1][0], item[0].fingerprint))
+        return {hotspot: program for hotspot, (_, program) in ranked}
+
     async def search(self, lab: Lab, start: Judged | None) -> Judged | None:
         for hotspot, program in (await self._stitcher.recall()).items():
             lab.announce("trying remembered Regions")
@@ -35,7 +41,7 @@ class Auto:
             if self._ask:
                 hottest = [x for x in await self._stitcher.hottest() if x.share >= _LEAST_SHARE]
                 chosen = list(enumerate(hottest[: self._settings.regions], 1))
-                self.has_regions = bool(chosen)
+                self.has_regions = any(hotspot.fingerprint in settled for _, hotspot in chosen)
                 await gathered(self._work_on(*pair) for pair in chosen if pair[1].fingerprint not in settled)
         except Halt:
             await self._combine(lab)
@@ -47,6 +53,7 @@ class Auto:
         lab = await self._stitcher.lab_for(hotspot)
         if lab.facts.unverifiable:
             return
+        self.has_regions = True
         frame, library, count = Frame(lab, None, self._settings.repairs), Library(), self._settings.candidates
         ideas: list[str] = []
         if lab.settings.pike.brainstorm and count > 1:
@@ -84,8 +91,7 @@ class Auto:
 
     async def _combine(self, lab: Lab) -> None:
         """All winners at once. Errors add up, so if that fails they join one by one, the best first."""
-        ranked = sorted(self._leaders.items(), key=lambda item: (-item[1][0], item[0].fingerprint))
-        if not (parts := {hotspot: program for hotspot, (_, program) in ranked}):
+        if not (parts := self.winners):
             return
         lab.announce("stitching the winners in")
         judged, gain = await self._stitcher.stitch(parts)

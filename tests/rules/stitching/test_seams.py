@@ -12,7 +12,7 @@ from tests.graph.bench import Bench, problem
 from tests.rules.regions.lowered import Lowered
 
 BLOCKS = problem(
-    "self.head(self.blocks(self.stem(x)).mean((2, 3)))",
+    "self.head(self.blocks(self.stem(x)).type_as(x).mean((2, 3)))",
     """
     self.stem, self.head = nn.Conv2d(3, 8, 3), nn.Linear(8, 5)
     self.blocks = nn.Sequential(*(Block() for _ in range(COUNT)))
@@ -144,3 +144,22 @@ def test_a_region_is_a_problem_with_the_real_models_tensors(name, tmp_path):
     assert hotspot.precision == "fp16" and all(w.any() for w in model.parameters() if w.dim() == 4)
     assert arguments[0].stride(1) == 1 and str(list(arguments[0].stride())) in hotspot.source
     assert result is arguments[-1] and result.isfinite().all() and not torch.equal(result, before)
+
+
+def test_scratch_made_by_a_first_call_in_inference_mode_serves_later_calls():
+    bench, plan = planned(problem("self.a(x).relu()", "self.a = nn.Linear(8, 8)"), False)
+    (hotspot,) = hotspots(bench, plan)
+    answer = """
+class ModelNew(Model):
+    scratch = None
+
+    def forward(self, x0, out0):
+        if self.scratch is None:
+            self.scratch = torch.empty_like(out0)
+        return out0.copy_(torch.addmm(self.w1, x0, self.w0.t(), out=self.scratch).relu())
+"""
+    model, reference = bench.pair(stitched(bench, plan, {hotspot.fingerprint: hotspot.source + answer}))
+    for mode in (torch.inference_mode, torch.no_grad):
+        with mode():
+            torch.testing.assert_close(model(x := torch.randn(4, 8)), reference(x))
+    assert model.reference_calls == 0

@@ -15,12 +15,12 @@ from burnish.core.problem import EXAMPLES, WEIGHTS
 from burnish.core.region import Hotspot
 from burnish.graph.emit import restore_outputs
 from burnish.graph.evaluate import evaluate
-from burnish.graph.graph import Graph, value
+from burnish.graph.graph import Graph, aten, value
 from burnish.graph.shipped.stitched import load_region
 from burnish.graph.spelling import Global, NotCapturable
 from burnish.problems.stored import save_tensors
 from burnish.rules.mixed_precision import Sample
-from burnish.rules.regions.calls import is_region
+from burnish.rules.regions.calls import is_region, moves_nothing
 from burnish.rules.stitching import statement
 from burnish.rules.stitching.cutting import cutting, is_blank, strides
 from burnish.rules.stitching.sewing import sew
@@ -109,6 +109,10 @@ class Seams:
 def finished(graph: Graph) -> Graph:
     """A copy with every launch that the Program will have."""
     restore_outputs(graph := graph.copy())
+    # Of an op that moves nothing, only the first operand is followed. Others lend a dtype or a shape.
+    for node in graph.calls(aten.type_as):
+        if moves_nothing(node):
+            graph.replace(node, node.all_input_nodes[0])
     graph.prune()
     return graph
 
