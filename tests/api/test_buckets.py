@@ -74,7 +74,7 @@ def test_each_bucket_is_tuned_checked_and_reported_under_the_given_weights(cpu, 
     verdict = burnish.check(problem, run, device="cpu")
     assert verdict.status == "wrong" and verdict.reason.startswith("At rows=16")
 
-    monkeypatch.setattr("burnish.api.lab.RunLab._open_judge", None)  # The journal has every answer.
+    monkeypatch.setattr("burnish.api.lab.RunLab.open_judge", None)  # The journal has every answer.
     assert resume(run, {"budget": {"max_queries": 7}}, machine=cpu).buckets == result.buckets
     shutil.copy(tmp_path / "second.safetensors", run / "weights.safetensors")
     with pytest.raises(burnish.BurnishError, match="not the file that the Run began with"):

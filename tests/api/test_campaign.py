@@ -39,12 +39,12 @@ def conduct(tmp_path, monkeypatch):
             races.append(programs)
             return [verdict(program.label, final) for program in programs]
 
-        monkeypatch.setattr(RunLab, "_open_judge", lambda _: types.SimpleNamespace(judge=judge))
+        monkeypatch.setattr(RunLab, "open_judge", lambda _: types.SimpleNamespace(judge=judge))
         with Crew(Machine("cpu")) as crew:
             result = Campaign(run, crew, lambda _: None).conduct()
         return result, (tmp_path / "run/model.py").read_text().partition("\n\n")[2]
 
-    monkeypatch.setattr(RunLab, "_call_workshop", workshop)
+    monkeypatch.setattr(RunLab, "call_workshop", workshop)
     monkeypatch.setitem(GROUPS, "rewrites", {"a": "one rewrite", "b": "another"})
     with Run.create(tmp_path / "run", Problem("case", "class Model: pass"), Settings()) as run:
         run.journal.set_note("facts", to_plain(Facts(Environment("cpu", "A CPU", "2"), (), ())))

@@ -29,8 +29,8 @@ def test_a_region_is_measured_once_a_run_and_with_the_cache_once_for_all(cache, 
         return [[Trial(2.0), Trial(1.0)] if r == TIMED else [Trial(reason="it crashed")] * 2 for r in regions]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(RunLab, "_call_workshop", workshop)
-    monkeypatch.setattr(RunLab, "_open_judge", lambda _: types.SimpleNamespace(try_regions=try_regions))
+    monkeypatch.setattr(RunLab, "call_workshop", workshop)
+    monkeypatch.setattr(RunLab, "open_judge", lambda _: types.SimpleNamespace(try_regions=try_regions))
     crew = types.SimpleNamespace(machine=types.SimpleNamespace(environment=Environment("cuda", "A GPU", "2")))
     asker, settings = (
         types.SimpleNamespace(queries=0, cost_usd=0),

@@ -29,6 +29,7 @@ _SEARCH_SHARE = 0.75
 """Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S` a bucket."""
 _FINAL_RESERVE_S = 300
 _TICK_S = 0.1
+_NVCC = "CUDA C++ that nvcc builds on the first call in each process"
 
 
 class Campaign:
@@ -187,7 +188,7 @@ class Campaign:
             queries=self._asker.queries,
             cost_usd=self._asker.cost_usd,
             origin=program.origin,
-            applied=_applied(program),
+            applied=_applied(program) + (_NVCC,) * (problem.kind == "model" and program.needs_nvcc),
             needs_compiler=program.needs_compiler,
             precision=self._settings.judge.precision,
             seed=problem.seed,

@@ -139,8 +139,9 @@ class Contest:
         written = list(filter(self.standings.lacks_guards, winners.values()))[:_AGENT_FINALISTS]
         stitched = leader(self._auto.best if self._auto else None, "agent")
         if self._auto and self._stitcher and not self._auto.best and len(self._auto.winners) > 1:
-            together = await self._stitcher.unjudged(self._auto.winners)
-            stitched += [together] * (together.id not in self.standings.refuted())
+            with contextlib.suppress(Halt):
+                together = await self._stitcher.unjudged(self._auto.winners)
+                stitched += [together] * (together.id not in self.standings.refuted())
         return [*leader(self._rules_choice, "rules"), *stitched, *[await self.lab.ship(x) for x in written]]
 
     async def _judge_finally(self, programs: list[Program]) -> list[Judged]:

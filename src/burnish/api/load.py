@@ -19,6 +19,7 @@ from torch import nn
 
 from burnish.core.errors import SetupError, UsageError
 from burnish.core.problem import WEIGHTS
+from burnish.core.syntax import parse
 from burnish.runs.run import MODEL, Run, read_model, read_problem, read_result, require_intact
 
 
@@ -74,7 +75,7 @@ def _import(path: Path, source: str, bindings: Mapping[str, Any]) -> types.Modul
     module = types.ModuleType(f"burnish_model_{hashlib.sha256(identity.encode()).hexdigest()[:16]}")
     vars(module).update(bindings, __file__=str(path))
     if (loaded := sys.modules.setdefault(module.__name__, module)) is module:
-        tree = ast.parse(source)
+        tree = parse(source)
         tree.body = [node for node in tree.body if _defined(node) not in bindings]
         linecache.checkcache(str(path))
         try:

@@ -4,9 +4,11 @@ import dataclasses
 import functools
 import tempfile
 from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 from burnish.api.journaled_lab import JournaledLab
 from burnish.api.lab import RunLab
+from burnish.core.errors import Halt
 from burnish.core.feedback import Channel, Report
 from burnish.core.problem import Bucket, Problem
 from burnish.core.program import Program
@@ -15,6 +17,8 @@ from burnish.core.region import Hotspot
 from burnish.core.settings import JudgeSettings
 from burnish.core.steps import Plan
 from burnish.core.verdict import Judged, Verdict
+
+T = TypeVar("T")
 
 
 class RegionLab(JournaledLab):
@@ -69,8 +73,18 @@ class RegionLab(JournaledLab):
         """Its tensors can be large, and follow from the Run's Problem, so the Run does not keep them."""
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="burnish-region-"))
         found = {"steps": self._plan, "fingerprint": self._hotspot.fingerprint, "folder": folder}
-        files = self._whole.call_workshop("capture", **found)
+        files = still_cut(self._whole.call_workshop("capture", **found))
         return dataclasses.replace(self.problem, files=files, folder=folder)
+
+
+def still_cut(answer: T | None) -> T:
+    """Of the rules' worker, which knows a Region only as this version of Burnish cuts it."""
+    if answer is None:
+        raise Halt(
+            "Another version of Burnish cut this Run's Regions, so the agents cannot go on with them. "
+            "Start a new Run to search further."
+        )
+    return answer
 
 
 def _brief(hotspot: Hotspot) -> str:

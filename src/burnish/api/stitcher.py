@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from burnish.api.lab import RunLab
-from burnish.api.region_lab import RegionLab
+from burnish.api.region_lab import RegionLab, still_cut
 from burnish.core.plain import from_plain
 from burnish.core.program import Program
 from burnish.core.region import Hotspot
@@ -102,7 +102,9 @@ class RunStitcher:
         names = ",".join(f"{hotspot.fingerprint}={part.id}" for hotspot, part in parts.items())
         source = await self._lab.noted(
             f"stitch/{self._label}/{names}{'/copies' * copies}",
-            lambda: self._lab.call_with_choices("stitch", self._plan, sources=sources, copies=copies),
+            lambda: still_cut(
+                self._lab.call_with_choices("stitch", self._plan, sources=sources, copies=copies)
+            ),
         )
         label = "; ".join(
             f"{hotspot.modules[0]}{f' and {len(hotspot.modules) - 1} alike' * (len(hotspot.modules) > 1)}"

@@ -28,3 +28,7 @@ class Program:
     def needs_compiler(self) -> bool:
         """Whether its first call in a new process runs Inductor."""
         return bool(re.search(r"torch\.compile\(|@torch\.compile\b", self.source))
+
+    @property
+    def needs_nvcc(self) -> bool:
+        return bool(re.search(r"""["'/]nvcc["']|\bcuda_sources=""", self.source))

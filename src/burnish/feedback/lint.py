@@ -6,6 +6,8 @@ import symtable
 import warnings
 from collections.abc import Iterator
 
+from burnish.core.syntax import parse
+
 _PREDEFINED = {*dir(builtins), "__file__", "__builtins__", "__annotations__", "__module__", "__qualname__"}
 
 
@@ -14,7 +16,7 @@ def lint(source: str) -> list[tuple[int | None, str]]:
     with warnings.catch_warnings(action="ignore"):
         try:
             compile(source, "program", "exec", dont_inherit=True)
-            return sorted(_undefined(ast.parse(source), symtable.symtable(source, "program", "exec")))
+            return sorted(_undefined(parse(source), symtable.symtable(source, "program", "exec")))
         except SyntaxError as error:
             return [(error.lineno, f"syntax error: {error.msg}")]
         except (ValueError, RecursionError, MemoryError) as error:

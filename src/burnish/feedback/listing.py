@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnish.core.problem import Problem
+from burnish.core.syntax import parse
 from burnish.feedback.cuda_syntax import code_of, functions
 from burnish.problems.cuda import shipped_files
 from burnish.problems.cuda.sources import CU
@@ -129,7 +130,7 @@ class Listing:
 def _parsed(source: str) -> ast.Module | None:
     with warnings.catch_warnings(action="ignore"):
         try:
-            return ast.parse(source)
+            return parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return None
 

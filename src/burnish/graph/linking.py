@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from burnish.core.syntax import parse
+
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -39,7 +41,7 @@ def unused_name(wanted: str, text: str) -> str:
 def split_future(source: str) -> tuple[str, str]:
     """Separates `from __future__` imports, which may only stand at the top of a file."""
     lines, future = source.split("\n"), []
-    for node in reversed(ast.parse(source).body):
+    for node in reversed(parse(source).body):
         if isinstance(node, ast.ImportFrom) and node.module == "__future__":
             future.append(ast.unparse(node) + "\n")
             del lines[node.lineno - 1 : node.end_lineno]
@@ -59,24 +61,24 @@ def imports_first(source: str) -> str:
 def rename(source: str, names: Mapping[str, str]) -> str:
     """Renames globals in the text itself, so that comments and layout survive."""
     lines = [line.encode() for line in source.split("\n")]
-    edits = set(_edits(ast.parse(source), dict(names), dict(names), lines))
+    edits = set(_edits(parse(source), dict(names), dict(names), lines))
     for line, start, end, text in sorted(edits, reverse=True):
         lines[line - 1] = lines[line - 1][:start] + text.encode() + lines[line - 1][end:]
     return "\n".join(line.decode() for line in lines)
 
 
 def _globals(source: str) -> dict[str, str | None]:
-    tree = ast.parse(source)
+    tree = parse(source)
     declared = [name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names]
     return _bindings(tree) | dict.fromkeys(declared)
 
 
 def _imports_star(source: str) -> bool:
-    return any(isinstance(node, ast.alias) and node.name == "*" for node in _own_nodes(ast.parse(source)))
+    return any(isinstance(node, ast.alias) and node.name == "*" for node in _own_nodes(parse(source)))
 
 
 def _names(source: str) -> set[str]:
-    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    return {node.id for node in ast.walk(parse(source)) if isinstance(node, ast.Name)}
 
 
 def _built_ins(source: str) -> set[str]:

@@ -6,6 +6,8 @@ import importlib.util
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from burnish.core.syntax import parse
+
 
 def paste(functions: Iterable[Any]) -> list[str]:
     """Imports and definitions, each after those that it uses."""
@@ -48,7 +50,7 @@ def _definitions(module: str) -> dict[str, tuple[ast.stmt, str]]:
     source = spec.loader.get_source(module)
     lines = source.split("\n")
     found: dict[str, tuple[ast.stmt, str]] = {}
-    for node in ast.parse(source).body:
+    for node in parse(source).body:
         first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
         text = "\n".join(lines[first - 1 : node.end_lineno])
         if isinstance(node, ast.Import | ast.ImportFrom):

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from burnish.core.syntax import parse
 from burnish.graph.linking import avoid_clashes, rename, unused_name
 
 _OWN_TO_A_FAST_PATH = re.compile(r"(unpack|build|prepare|allocate|compute)(_.*)?")
@@ -69,9 +70,7 @@ def combined(programs: dict[str, str]) -> str:
 
 def _statements(source: str) -> list[tuple[ast.stmt, str]]:
     lines = source.split("\n")
-    return [
-        (node, "\n".join(lines[_first_line(node) - 1 : node.end_lineno])) for node in ast.parse(source).body
-    ]
+    return [(node, "\n".join(lines[_first_line(node) - 1 : node.end_lineno])) for node in parse(source).body]
 
 
 def _first_line(node: ast.stmt) -> int:

@@ -90,7 +90,12 @@ class Examiner:
         files: list[str] = []
         powerful, notes, repeats = [], [], True
         for name, state in self._weight_sets(draws[0], free).items():
-            oracle: Oracle | Comparer = Oracle(functools.partial(self._model_with, state), self._settings)
+            # A Region's values may be too small to matter to the model, which is checked with it anyway.
+            build, is_whole = (
+                functools.partial(self._model_with, state),
+                self._reference.problem.kind != "region",
+            )
+            oracle: Oracle | Comparer = Oracle(build, self._settings, capped=is_whole)
             if self._reference.compare and isinstance(oracle, Oracle):
                 oracle = Comparer(oracle, self._reference.compare)
             if probes := self._probes_of(oracle, name, draws, pooled, free):

@@ -60,7 +60,9 @@ class Probe:
 class Oracle:
     """The reference under one set of weights: as stock PyTorch runs it, rounded, and in float64."""
 
-    def __init__(self, build: Callable[[], nn.Module], settings: JudgeSettings) -> None:
+    def __init__(self, build: Callable[[], nn.Module], settings: JudgeSettings, capped: bool = True) -> None:
+        """`capped` says that the cap on relative error holds, as it does for what a user gets."""
+        self._capped = capped and settings.precision != "bf16"
         self.model = build()
         self.exact_in_float64 = True
         self._settings = settings
@@ -79,7 +81,7 @@ class Oracle:
                 seen = [errors for yardsticks in alike for errors in yardsticks[index]]
                 yardstick = {m: max(errors.get(m, 0.0) for errors in seen) for m in expected.size}
                 expected.set_limits(yardstick, FLOOR if self._wide else max(FLOOR, _last_place(probe, index)))
-                if probe.relative_error_counts and self._settings.precision != "bf16":
+                if probe.relative_error_counts and self._capped:
                     expected.cap_relative_error(native_errors[index])
         return [probe for probe, _, _ in examined]
 

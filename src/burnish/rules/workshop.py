@@ -182,14 +182,20 @@ class Workshop:
         except Exception as error:  # The rules' Program must not be lost to a graph that cannot be cut.
             return {"hotspots": [], "notes": [f"No Region could be cut out for the agents: {cause(error)}"]}
 
-    def capture(self, steps: list[str], fingerprint: str, folder: str) -> dict[str, str]:
-        """Writes a Hotspot's tensors, and returns `Problem.files`."""
+    def capture(self, steps: list[str], fingerprint: str, folder: str) -> dict[str, str] | None:
+        """Writes a Hotspot's tensors, and returns `Problem.files`. None if the graph has no such Hotspot."""
+        if fingerprint not in self._seams(tuple(steps)):
+            return None
         self._seams(tuple(steps)).capture(fingerprint, self._whole.sample, Path(folder))
         torch.cuda.empty_cache()
         return hashes(Path(folder))
 
-    def stitch(self, steps: list[str], choices: dict[str, int], sources: dict[str, str], copies: bool) -> str:
+    def stitch(
+        self, steps: list[str], choices: dict[str, int], sources: dict[str, str], copies: bool
+    ) -> str | None:
         """`sources` are Programs by fingerprint. With `copies`, a CUDA graph has buffers of its own."""
+        if not all(found in self._seams(tuple(steps)) for found in sources):
+            return None
         taken = self._reference.problem.source + "".join(sources.values())
         names = {found: unused_name(f"Region{i}", taken) for i, found in enumerate(sources, 1)}
 

@@ -38,7 +38,8 @@ DENSE = problem(
     """,
     """
     def layer(n):
-        return nn.Sequential(nn.BatchNorm2d(n), nn.ReLU(), nn.Conv2d(n, 8, 1), nn.ReLU(), nn.Conv2d(8, 4, 3, 1, 1))
+        narrow = nn.Sequential(nn.BatchNorm2d(n), nn.ReLU(), nn.Conv2d(n, 8, 1))
+        return narrow.extend([nn.ReLU(), nn.Conv2d(8, 4, 3, 1, 1)])
     self.layers = nn.ModuleList(layer(4 + 4 * i) for i in range(6))
     """,
     "torch.randn(2, 4, 6, 6)",

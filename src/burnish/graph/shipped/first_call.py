@@ -29,12 +29,15 @@ class FirstCall:
     def __init__(self, forward: Run, arguments: Any, tensors: Sequence[torch.Tensor], shared: Shared) -> None:
         self.forward, self.tensors, self.shared = forward, tensors, shared
         self.pack = Packing(arguments).pack
+        self.is_flat = not arguments[1] and list(map(id, arguments[0])) == list(map(id, tensors))
 
     def copies(self) -> list[torch.Tensor]:
         return [x.clone() for x in self.tensors]
 
     def through(self, function: Run) -> Run:
         """`function` takes the arguments as the reference does."""
+        if self.is_flat:
+            return function
         pack = self.pack
 
         def run(*tensors: torch.Tensor) -> Any:

@@ -12,6 +12,7 @@ import jinja2
 
 from burnish.core.plain import PlainError
 from burnish.core.problem import Problem
+from burnish.core.syntax import parse
 from burnish.problems.cuda.launch_line import relaunched
 from burnish.problems.cuda.spec import Spec, read_spec, write_spec
 
@@ -55,7 +56,7 @@ def kernel_in(source: str) -> Kernel:
 def shipped_files(program_source: str) -> dict[str, str]:
     """The improved kernel that the source holds, or else the original; nothing if it holds neither."""
     texts: dict[str, str] = {}
-    for node in ast.parse(program_source).body:
+    for node in parse(program_source).body:
         match node:
             case ast.Assign([ast.Name(name)], ast.Constant(str(text))):
                 # Linking adds underscores to a name that clashes.
@@ -106,7 +107,7 @@ def _runtime() -> tuple[str, str]:
     imports, bodies = set(), []
     for name in _RUNTIME:
         source = (Path(__file__).with_name("runtime") / f"{name}.py").read_text(encoding="utf-8")
-        nodes = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+        nodes = [node for node in parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
         imports |= {line for line in map(ast.unparse, nodes) if not line.startswith("from burnish.")}
         bodies.append("\n".join(source.split("\n")[nodes[-1].end_lineno :]).strip())
     own = [line for line in imports if line.split()[1].partition(".")[0] in sys.stdlib_module_names]

@@ -1,0 +1,17 @@
+import torch
+import torch.nn as nn
+import torch.nn.functional as F
+
+
+class Model(nn.Module):
+    def __init__(self, option=1):
+        super().__init__()
+        self.a, self.b = nn.Linear(8, 8), nn.Linear(8, 8)
+        self.n=nn.LayerNorm(8)
+
+    def forward(self, x):
+        return self.n(self.a(x)).split(4,1)
+
+
+def get_inputs():
+    return [torch.randn(4, 8)]
