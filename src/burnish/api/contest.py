@@ -12,6 +12,7 @@ from burnish.core.program import Program
 from burnish.core.protocols import Strategy
 from burnish.core.result import Contribution
 from burnish.core.settings import Settings
+from burnish.core.steps import STITCHED
 from burnish.core.verdict import Judged, Ratio
 from burnish.graph.sections import unchanged
 from burnish.runs import person
@@ -130,19 +131,22 @@ class Contest:
 
     async def _finalists(self) -> list[Program]:
         winners = {item.program.id: item.program for item in self.standings.winners()}
-
-        def leader(choice: Judged | None, origin: str) -> list[Program]:
-            if choice and choice.program.id in winners:
-                return [choice.program]
-            return [program for program in winners.values() if program.origin == origin and program.steps][:1]
-
+        rules = [program for program in winners.values() if program.origin == "rules"]
+        if self._rules_choice and self._rules_choice.program.id in winners:
+            rules = [self._rules_choice.program]
         written = list(filter(self.standings.lacks_guards, winners.values()))[:_AGENT_FINALISTS]
-        stitched = leader(self._auto.best if self._auto else None, "agent")
-        if self._auto and self._stitcher and not self._auto.best and len(self._auto.winners) > 1:
+        return [*rules[:1], *await self._stitched(winners), *[await self.lab.ship(x) for x in written]]
+
+    async def _stitched(self, winners: dict[str, Program]) -> list[Program]:
+        """The Regions' winners together, then the fastest others, since one lucky race can make a winner."""
+        found = [program for program in winners.values() if STITCHED in program.steps][:_AGENT_FINALISTS]
+        if self._auto and self._auto.best:
+            found.insert(0, self._auto.best.program)
+        elif self._auto and self._stitcher and self._auto.winners:
             with contextlib.suppress(Halt):
-                together = await self._stitcher.unjudged(self._auto.winners)
-                stitched += [together] * (together.id not in self.standings.refuted())
-        return [*leader(self._rules_choice, "rules"), *stitched, *[await self.lab.ship(x) for x in written]]
+                found.insert(0, await self._stitcher.unjudged(self._auto.winners))
+        refuted = self.standings.refuted()
+        return list({program.id: program for program in found if program.id not in refuted}.values())
 
     async def _judge_finally(self, programs: list[Program]) -> list[Judged]:
         names = [*self.lab.settings.judge.baselines, *(program.id for program in programs)]

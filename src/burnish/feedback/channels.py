@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from burnish.core.feedback import Channel, Findings
 from burnish.core.problem import Facts, Problem
-from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Judged
 from burnish.feedback.analyzer import analyze
@@ -13,6 +12,7 @@ from burnish.feedback.debugger import debug
 from burnish.feedback.listing import Listing
 from burnish.feedback.profiler import profile
 from burnish.judge.judge import Judge
+from burnish.judge.profiling import bare_reference
 from burnish.workers.machine import Crew
 
 
@@ -38,8 +38,7 @@ class Channels:
             case "analyzer":
                 return analyze(Listing(problem, judged.program.source if judged else problem.source))
             case "profiler" if judged is None:
-                source = f"{problem.source}\n\n\nclass ModelNew(Model):\n    pass\n"
-                return profile(self._context, Program(source, "reference"))
+                return profile(self._context, bare_reference(problem))
             case "profiler" if judged and judged.verdict.correct:
                 return profile(self._context, judged.program)
         return Findings()

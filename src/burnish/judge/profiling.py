@@ -20,11 +20,14 @@ _ROUNDS = 15
 _GAUGE_TIMEOUT_S = 1800
 
 
+def bare_reference(problem: Problem) -> Program:
+    return Program(f"{problem.source}\n\n\nclass ModelNew(Model):\n    pass\n", "reference")
+
+
 def take_profile(crew: Crew, problem: Problem, program: Program | None, settings: JudgeSettings) -> Profile:
     """Of the reference, if there is no Program."""
     exam = Exam(crew, problem, settings)
-    reference = Program(f"{problem.source}\n\n\nclass ModelNew(Model):\n    pass\n", "reference")
-    entrant = Entrant(exam, program or reference)
+    entrant = Entrant(exam, program or bare_reference(problem))
     entrant.qualify()
     rounds_ms = race(exam, [entrant], _ROUNDS).get(entrant, [])
     traced = entrant.trace()
