@@ -9,7 +9,7 @@ import burnish
 from burnish.api.config import settings_from
 from burnish.api.optimize import optimize, resume
 from burnish.problems.reference import import_source
-from burnish.runs.run import read_model
+from burnish.runs.run import Run, read_model
 from tests.api.standalone import assert_stands_alone
 from tests.sources import problem_source
 
@@ -83,3 +83,22 @@ def test_a_repeated_region_is_asked_for_once_repaired_stitched_and_remembered(cp
     assert (remembered.origin, remembered.queries) == ("agent", 0) and "remembered" in remembered.applied[-1]
     uncached = optimize(path, tmp_path / "uncached", settings(search={"cache": False}), machine=cpu)
     assert uncached.origin != "agent"
+
+
+@pytest.mark.gpu
+def test_a_region_of_library_calls_on_the_callers_tensors_is_right_in_the_model(cuda, tmp_path):
+    init = "self.a, self.b = nn.Linear(24, 64), nn.Linear(64, 8)"
+    (path := tmp_path / "two.py").write_text(problem_source("return self.b(self.a(x).relu())", init))
+    (reply := tmp_path / "reply.md").write_text("```python\nclass ModelNew(Model):\n    pass\n```\n")
+    agents = {
+        "llm": {"spec": f"command:cat {reply}"},
+        "auto": {"candidates": 1},
+        "budget": {"max_queries": 1},
+    }
+    given = settings(judge={"device": "cuda", "baselines": ["eager"]}, **agents)
+
+    optimize(path, tmp_path / "run", given, machine=cuda)
+    with Run.open(tmp_path / "run") as run:
+        stitched = [item for item in run.journal.all_judged() if "stitched" in item.program.steps]
+    assert "kernels" in stitched[0].program.steps
+    assert any(item.verdict.correct for item in stitched), stitched[-1].verdict.reason

@@ -164,3 +164,14 @@ class ModelNew(Model):
         with mode():
             torch.testing.assert_close(model(x := torch.randn(4, 8)), reference(x))
     assert model.reference_calls == 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernels", [False, True])
+def test_a_stitched_region_is_recorded_in_the_cuda_graph(kernels):
+    if kernels:
+        plan = [*(bench := Lowered(TRANSFORMER, "fp16", device="cuda")).plan, "cuda_graph"]
+    else:
+        plan = [*(bench := Bench(TRANSFORMER, "fp16", device="cuda")).rewrites, "inductor", "cuda_graph"]
+    hotspot = max(hotspots(bench, plan), key=lambda hotspot: len(hotspot.modules))
+    bench.check(stitched(bench, plan, {hotspot.fingerprint: unchanged(hotspot.source)}), 2e-2)
