@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -7,6 +8,7 @@ from burnish.workers.machine import Machine
 
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # `load_inline` needs ninja there.
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported.
 for name in list(os.environ):

@@ -173,3 +173,15 @@ def test_training_between_calls_is_followed(optimized, monkeypatch):
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             compiled.train()(X)
         assert reloads()
+
+
+@pytest.mark.gpu
+@torch.no_grad()
+def test_it_runs_on_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, x = net().cuda(), X.cuda()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "(?i).*burnish")
+        compiled = torch.compile(model, backend=backend)
+        for scale in (1, -2):
+            torch.testing.assert_close(compiled(scale * x), model(scale * x))
