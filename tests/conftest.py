@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import sys
@@ -14,6 +15,10 @@ if not shutil.which("nvidia-smi"):
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")):
         del os.environ[name]
+
+
+# A GPU host may lack the extra. `make test` installs it.
+collect_ignore = [] if importlib.util.find_spec("mcp") else ["cli/test_mcp.py"]
 
 
 def pytest_runtest_setup(item):

@@ -14,6 +14,7 @@ from burnish.feedback.parsers.nsys import read_timeline
 from burnish.feedback.parsers.sanitizer import faults, trouble
 from burnish.feedback.sanitizer import described
 from tests.feedback.samples import RECORDED, listing, planted, quoted, recorded
+from tests.feedback.test_on_gpu import RACING
 
 NVRTC, NVCC, TRITON = map(planted, ("nvrtc", "nvcc", "triton"))
 # Written after the formats in compute-sanitizer's manual.
@@ -61,6 +62,12 @@ def test_a_race_is_given_once_with_both_lines(log):
     assert race.split("\n")[0].endswith(" in mirror")
     assert f"write at {quoted(NVRTC, 'row[threadIdx.x] =')}" in race
     assert f"read at {quoted(NVRTC, 'row[255')}" in race
+
+
+def test_a_recorded_race_is_given_once_with_both_lines():
+    (race,) = described(recorded("racing-racecheck"), listing(RACING))
+    assert f"write at {quoted(RACING, 'row[threadIdx.x] =')}" in race
+    assert f"read at {quoted(RACING, 'row[255')}" in race
 
 
 def test_three_findings_at_most_and_the_programs_own_first():

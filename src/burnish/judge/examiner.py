@@ -24,8 +24,9 @@ from burnish.judge.inputs import KINDS, Inputs, free_tensors, with_used_buffers
 from burnish.judge.mailbox import Mailbox
 from burnish.judge.mode import reference_under
 from burnish.judge.probes import Oracle
+from burnish.judge.state import changed, marks_of
 from burnish.judge.switches import switches
-from burnish.problems.reference import plain_attributes, seed_everything
+from burnish.problems.reference import seed_everything
 from burnish.problems.variation import checked_lookups
 
 _LARGE_BYTES = 2**28
@@ -48,16 +49,16 @@ class Examiner:
         self._reference = reference_under(self._settings.protocol, from_plain(Problem, problem), device)
         self._on_gpu = self._reference.device.type == "cuda"
         model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
-        before, arguments = _state(model), inputs.arguments(copies := inputs.copies())
+        before, arguments = marks_of(model), inputs.arguments(copies := inputs.copies())
         given = fingerprint(arguments)
         with self._reference.blame("forward"):
             shape, outputs = layout.describe(invoke(model, arguments), result=True)
             self._changes_arguments = fingerprint(arguments) != given
-            state = _changed(before, settled := _state(model))
+            state = changed(before, settled := marks_of(model))
             if not all(torch.is_tensor(settled[name][0]) for name in state):
                 # A flag that only the first call sets is no state.
                 invoke(model, inputs.arguments(inputs.copies()))
-                again = _changed(settled, _state(model))
+                again = changed(settled, marks_of(model))
                 state = [name for name in state if name in again or torch.is_tensor(settled[name][0])]
         self._require_supported(shape, "forward returns")
         self._io_bytes = layout.size(inputs.layout) + layout.size(shape)
@@ -244,21 +245,6 @@ class Examiner:
     def _synchronize(self) -> None:
         if self._on_gpu:
             torch.cuda.synchronize()
-
-
-def _state(model: nn.Module) -> dict[str, tuple[Any, ...]]:
-    """A mark for each attribute that changes when it is rebound or written. It keeps the value alive."""
-    tensors = {**dict(model.named_buffers()), **{path: x for path, _, _, x in plain_attributes(model)}}
-    marks: dict[str, tuple[Any, ...]] = {path: (x, id(x), x._version) for path, x in tensors.items()}
-    for prefix, module in model.named_modules():
-        for name, value in vars(module).items():
-            if isinstance(value, bool | int | float | str):
-                marks[f"{prefix}.{name}".lstrip(".")] = (value, repr(value))
-    return marks
-
-
-def _changed(before: dict[str, tuple[Any, ...]], after: dict[str, tuple[Any, ...]]) -> list[str]:
-    return [name for name, mark in after.items() if mark[1:] != before.get(name, ())[1:]]
 
 
 def _runs(model: nn.Module, inputs: Inputs) -> bool:
