@@ -1,11 +1,13 @@
 """A real Run of `auto`: a Region goes to the agents, comes back stitched, and is remembered."""
 
 import re
+import shutil
 
 import pytest
 import torch
 
 import burnish
+from burnish.api.additions import Additions
 from burnish.api.config import settings_from
 from burnish.api.optimize import optimize, resume
 from burnish.problems.reference import import_source
@@ -64,6 +66,7 @@ def test_a_repeated_region_is_asked_for_once_repaired_stitched_and_remembered(cp
     assert "occurs 3 times" in prompt and "class Block" not in prompt and re.search(r"launch 34: \d", prompt)
 
     assert resume(run, {}, machine=cpu).status == "waiting"
+    _assert_a_given_program_takes_over_after_the_waiting_reply(shutil.copytree(run, tmp_path / "copy"), cpu)
     assert "torch.cos" in answer(run, "region1-r01-c01-fix1", ANSWER)
 
     result = resume(run, {}, machine=cpu)
@@ -83,6 +86,15 @@ def test_a_repeated_region_is_asked_for_once_repaired_stitched_and_remembered(cp
     assert (remembered.origin, remembered.queries) == ("agent", 0) and "remembered" in remembered.applied[-1]
     uncached = optimize(path, tmp_path / "uncached", settings(search={"cache": False}), machine=cpu)
     assert uncached.origin != "agent"
+
+
+def _assert_a_given_program_takes_over_after_the_waiting_reply(run, cpu):
+    answer(run, "region1-r01-c01-fix1", ANSWER)
+    (mine := run.with_name("mine.py")).write_text("class ModelNew(Model):\n    pass\n")
+    more = {"budget": {"max_queries": 3}, "search": {"cache": False}}
+    result = resume(run, more, machine=cpu, additions=Additions(start_from=mine))
+    assert (result.status, result.origin) == ("waiting", "agent")
+    assert (run / "exchange" / "pikeb-ideas.prompt.md").exists()
 
 
 @pytest.mark.gpu

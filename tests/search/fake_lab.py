@@ -30,7 +30,7 @@ class FakeLab:
     def __init__(self, run, settings, script=None, shuffle=0, *, reports=None, edits=None, passages=None):
         self.problem, self.settings, self.journal = run.journal.problem, settings, run.journal
         self.asker = Asker(run, settings, dict.fromkeys(ROLES, self) if script else None)
-        self.ask = self.asker.ask
+        self.ask, self.has_asked = self.asker.ask, self.asker.has_asked
         self.script, self.random = script, random.Random(shuffle)
         self.asked, self.judged, self.stages = {}, [], []
         self.report_script, self.edit_script, self.passage_script = reports, edits, passages

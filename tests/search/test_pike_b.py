@@ -242,7 +242,7 @@ def test_edits_lead_the_seeds_of_the_next_round_and_a_broken_one_is_repaired(run
     lab = FakeLab(run, settings(9, candidates=4, seeds=3, brainstorm=False), by_id(replies), edits=edits.get)
     lab.search()
     assert "broken = 1" in lab.asked["pikeb-r02-e02-fix1"].prompt
-    assert seed_speeds(lab, 2) == [1, 2, 9, 1]
+    assert seed_speeds(lab, 2) == [2, 1, 9, 2]
 
 
 def test_in_the_first_round_each_idea_is_tried_on_the_edit(run):

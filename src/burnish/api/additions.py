@@ -8,7 +8,9 @@ from burnish.core.errors import UsageError
 from burnish.core.feedback import Note
 from burnish.core.problem import Problem
 from burnish.core.program import Program
+from burnish.core.query import Reply
 from burnish.core.settings import Settings
+from burnish.llm.code import find_code
 from burnish.problems.cuda import as_program
 from burnish.problems.files import read_program
 from burnish.runs import person
@@ -81,4 +83,10 @@ def program_at(path: Path, problem: Problem) -> Program:
     if not source.strip():
         raise UsageError(f"The program file {path} is empty. It must define ModelNew.")
     # The figures atop an earlier model.py would be false inside the next one.
-    return Program(_HEADER.sub("", source), label=path.resolve().name)
+    return Program(with_reference(_HEADER.sub("", source), problem), label=path.resolve().name)
+
+
+def with_reference(source: str, problem: Problem) -> str:
+    """The prompts promise that the reference is pasted above a Program that uses its names."""
+    code = find_code(Reply(source), problem.source) if problem.kind == "model" else None
+    return code.source if code and source.strip() in code.source else source

@@ -21,6 +21,7 @@ from burnish.graph.sections import combined
 from burnish.llm.asker import Asker
 from burnish.problems.cuda import shipped_files
 from burnish.report.header import header
+from burnish.runs import person
 from burnish.runs.run import Run
 from burnish.search.metrics import step_metrics
 from burnish.workers.machine import Crew
@@ -29,7 +30,8 @@ _SEARCH_SHARE = 0.75
 """Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S` a bucket."""
 _FINAL_RESERVE_S = 300
 _TICK_S = 0.1
-_NVCC = "CUDA C++ that nvcc builds on the first call in each process"
+_HINT_START = 80
+_TOOLKIT = "CUDA C++ that the CUDA toolkit builds on the first call in each process"
 
 
 class Campaign:
@@ -99,9 +101,8 @@ class Campaign:
             return self._save("waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
         status, summary = self._outcome()
         remarks = dict.fromkeys(text for contest in self._contests for text in contest.lab.remarks)
-        return self._save(
-            status, " ".join([summary, *self._first.refused[-1:], *remarks, *[str(halt)] * bool(halt)])
-        )
+        asides = [*self._first.refused[-1:], *self._unread(), *remarks, *[str(halt)] * bool(halt)]
+        return self._save(status, " ".join([summary, *asides]))
 
     async def _judge_together(self) -> None:
         """One file holds every bucket's winner, and is judged at each. A winner that loses there leaves."""
@@ -142,6 +143,13 @@ class Campaign:
         gain = self._first.over_rules
         beyond = f", and {gain.ratio:.2f} times as fast as the rules alone made it" if gain else ""
         return "improved", f"model.py is {best.speed:.2f} times as fast as eager{beyond}."
+
+    def _unread(self) -> list[str]:
+        journal = self._run.journal
+        hints = [note.text[:_HINT_START] for note in person.notes(journal)]
+        prompts = [query.prompt for query in journal.queries()] if hints else []
+        unread = [hint for hint in hints if not any(hint in prompt for prompt in prompts)]
+        return [f"No agent has seen the hint {hint!r}: the search had ended." for hint in unread]
 
     def _lab(self, bucket: int, every_baseline: bool) -> RunLab:
         lab = RunLab(self._run, self._crew, self._asker, self._progress, bucket, every_baseline)
@@ -188,7 +196,7 @@ class Campaign:
             queries=self._asker.queries,
             cost_usd=self._asker.cost_usd,
             origin=program.origin,
-            applied=_applied(program) + (_NVCC,) * (problem.kind == "model" and program.needs_nvcc),
+            applied=_applied(program) + (_TOOLKIT,) * (problem.kind == "model" and program.needs_toolkit),
             needs_compiler=program.needs_compiler,
             precision=self._settings.judge.precision,
             seed=problem.seed,

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable
 
 from burnish.api.lab import RunLab
+from burnish.api.region_lab import HandedOver
 from burnish.api.standings import Standings
 from burnish.api.stitcher import RunStitcher
 from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
@@ -116,17 +117,20 @@ class Contest:
             lab.announce(f"judging {program.label}")
             if not (verdict := (await lab.judge_edit(program)).verdict).correct:
                 self.refused.append(f"The given {program.label} is not used: {verdict.reason}")
-        if settings.search.strategy == "auto" and settings.search.rules and lab.problem.kind == "model":
-            # A Run whose agents began on the whole model goes on there.
-            on_whole = any(query.id.startswith("pikeb-") for query in lab.journal.queries())
-            if not (on_whole and lab.note("recalled") is None):
-                plan = self._rules_choice.program.steps if self._rules_choice else ()
-                self._stitcher = RunStitcher(lab, plan, self._labs)
-                self._auto = Auto(
-                    settings.auto, self._stitcher, ask=settings.uses_llm and not (given or on_whole)
-                )
+        asked = {query.id.partition("-")[0].rstrip("0123456789") for query in lab.journal.queries()}
+        on_whole = bool(given) or "pikeb" in asked
+        by_regions = (
+            settings.search.strategy == "auto" and settings.search.rules and lab.problem.kind == "model"
+        )
+        # Before format 4, `auto` was PIKE-B.
+        if by_regions and not ("pikeb" in asked and lab.note("recalled") is None):
+            plan = self._rules_choice.program.steps if self._rules_choice else ()
+            self._stitcher = RunStitcher(lab, plan, self._labs)
+            ask = settings.uses_llm and ("region" in asked or not on_whole)
+            self._auto = Auto(settings.auto, self._stitcher, ask)
+            with contextlib.suppress(HandedOver):
                 await self._auto.search(lab, start)
-        if settings.uses_llm and not (self._auto and self._auto.has_regions):
+        if settings.uses_llm and (on_whole or not (self._auto and self._auto.has_regions)):
             await _STRATEGIES[settings.search.strategy](settings).search(lab, start)
 
     async def _finalists(self) -> list[Program]:

@@ -86,6 +86,9 @@ class JournaledLab:
     async def ask(self, query: Query) -> Reply:
         return await self.asker.ask(query)
 
+    def has_asked(self, query_id: str) -> bool:
+        return self.asker.has_asked(query_id)
+
     async def judge(self, key: str, programs: Sequence[Program], final: bool = False) -> list[Judged]:
         async with self._once[f"judge/{key}"]:
             if (judged := self.journal.judged(self.prefix + key)) is None:
@@ -110,9 +113,10 @@ class JournaledLab:
     async def edits(self, key: str) -> list[Judged]:
         delivered = self.note("edits") or {}
         programs = {program.id: program for program in person.programs(self.journal)}
-        if key not in delivered:
-            earlier = {found for ids in delivered.values() for found in ids}
-            delivered[key] = [found for found in programs if found not in earlier]
+        earlier = {found for ids in delivered.values() for found in ids}
+        fresh = [found for found in programs if found not in earlier]
+        if key not in delivered or (fresh and not self._has_begun(key, list(delivered))):
+            delivered[key] = [*delivered.get(key, ()), *fresh]
             self.journal.set_note(self.prefix + "edits", delivered)
         return [await self.judge_edit(programs[found]) for found in delivered[key]]
 
@@ -142,6 +146,10 @@ class JournaledLab:
                 if not self._judge.facts.unverifiable:
                     self._judge.start_baselines()
             return self._judge
+
+    def _has_begun(self, key: str, keys: list[str]) -> bool:
+        """A step whose Queries the budget refused, like all after it, can still take an edit."""
+        return any(call.query.startswith(tuple(keys[keys.index(key) :])) for call in self.journal.calls())
 
     def _whole_problem(self) -> Problem:
         """With the files of its tensors."""

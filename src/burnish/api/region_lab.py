@@ -17,8 +17,13 @@ from burnish.core.region import Hotspot
 from burnish.core.settings import JudgeSettings
 from burnish.core.steps import Plan
 from burnish.core.verdict import Judged, Verdict
+from burnish.runs import person
 
 T = TypeVar("T")
+
+
+class HandedOver(Halt):
+    """A person has given a Program, so Regions get the replies that they wait for, and no more."""
 
 
 class RegionLab(JournaledLab):
@@ -49,6 +54,8 @@ class RegionLab(JournaledLab):
         self._whole.announce(stage)
 
     async def ask(self, query: Query) -> Reply:
+        if person.programs(self.journal) and not self.has_asked(query.id):
+            raise HandedOver("The search goes on from the given Program.")
         return await self._whole.ask(query)
 
     async def report(self, channel: Channel, judged: Judged | None) -> Report | None:

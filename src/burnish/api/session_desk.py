@@ -9,7 +9,7 @@ from typing import Self
 
 from burnish.agents.prompts import Task, render
 from burnish.api import session_answers as answers
-from burnish.api.additions import Added, program_at
+from burnish.api.additions import Added, program_at, with_reference
 from burnish.api.lab import RunLab
 from burnish.api.optimize import Listener, reopen
 from burnish.api.session_answers import Entry, bounded
@@ -17,10 +17,8 @@ from burnish.api.standings import Standings
 from burnish.core.errors import UsageError
 from burnish.core.feedback import Channel
 from burnish.core.program import Program
-from burnish.core.query import Reply
 from burnish.core.verdict import Judged, Verdict
 from burnish.llm.asker import Asker
-from burnish.llm.code import find_code
 from burnish.problems.cuda import program_from_text
 from burnish.runs import person
 from burnish.runs.run import Run
@@ -152,9 +150,7 @@ class Desk:
             )
         else:
             raise UsageError("Give either `source`, the text of a whole file, or `path`, which names one.")
-        # The contract promises that the reference is pasted above a Program that uses its names.
-        code = problem.kind == "model" and find_code(Reply(program.source), problem.source)
-        return dataclasses.replace(program, source=code.source) if code else program
+        return dataclasses.replace(program, source=with_reference(program.source, problem))
 
     def _known(self) -> dict[str, tuple[Program, Verdict | None]]:
         """Each Program with its last Verdict. A failure stands, as it does when the winner is chosen."""

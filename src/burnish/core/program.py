@@ -30,5 +30,5 @@ class Program:
         return bool(re.search(r"torch\.compile\(|@torch\.compile\b", self.source))
 
     @property
-    def needs_nvcc(self) -> bool:
-        return bool(re.search(r"""["'/]nvcc["']|\bcuda_sources=""", self.source))
+    def needs_toolkit(self) -> bool:
+        return bool(re.search(r"""["'/]nvcc["']|\bcuda_sources=|\b_compile_kernel\(""", self.source))

@@ -35,6 +35,9 @@ class Lab(Protocol):
 
     async def ask(self, query: Query) -> Reply: ...
 
+    def has_asked(self, query_id: str) -> bool:
+        """Whether the Run has sent that Query, be it answered or not."""
+
     async def judge(self, key: str, programs: Sequence[Program]) -> list[Judged]:
         """Judges the Programs side by side, so that their times can be compared."""
 
@@ -42,7 +45,10 @@ class Lab(Protocol):
         """The channel's raw report on a Program, or on the reference. None if it has nothing to say."""
 
     async def edits(self, key: str) -> list[Judged]:
-        """The Programs that a person has given, and that no earlier key has delivered."""
+        """The Programs that a person has given, and that no earlier key has delivered.
+
+        The ids of the Queries that would use them start with `key`.
+        """
 
     async def look_up(self, key: str, words: str) -> list[Passage]:
         """The passages of the documents that fit best."""

@@ -8,7 +8,7 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping
 
-from burnish.core.errors import BurnishError, SetupError, Stopped, UsageError
+from burnish.core.errors import BurnishError, SetupError, Stopped, UsageError, Waiting
 from burnish.core.protocols import Provider
 from burnish.core.query import Query, Reply
 from burnish.core.settings import Settings
@@ -48,6 +48,9 @@ class Asker:
         """What the replies cost, or None if any call has no price."""
         return self._ledger.cost_usd
 
+    def has_asked(self, query_id: str) -> bool:
+        return self._ledger.has_asked(query_id)
+
     async def ask(self, query: Query) -> Reply:
         async with self._asking[query.id]:
             if reply := self._ledger.reply_to(query):
@@ -58,6 +61,9 @@ class Asker:
             async with self._slots.setdefault(endpoint, asyncio.Semaphore(endpoint.concurrency)):
                 try:
                     return await self._send(query, endpoint)
+                except Waiting:
+                    self._ledger.reword(query)
+                    raise
                 except (Stopped, SetupError) as error:
                     # The queries behind this one would each sit through the same failures.
                     self._breakdown = self._breakdown or error

@@ -34,6 +34,13 @@ class Ledger:
     def reply_to(self, query: Query) -> Reply | None:
         return next((call.reply for call in self._calls_of(query) if call.reply), None)
 
+    def has_asked(self, query_id: str) -> bool:
+        return any(call.query == query_id for call in self._calls.values())
+
+    def reword(self, query: Query) -> None:
+        """A prompt that still waits in a file takes up new hints, and the journal must hold what is read."""
+        self._journal.reword(query)
+
     def unanswered(self, query: Query, provider: str) -> Call | None:
         return next((c for c in self._calls_of(query) if c.provider == provider and not c.reply), None)
 

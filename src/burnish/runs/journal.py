@@ -168,6 +168,10 @@ class Journal:
             db.execute("INSERT INTO calls VALUES (?, ?, ?, ?, NULL)", (seq, query.id, provider, reserved_usd))
         return Call(seq, query.id, provider, reserved_usd)
 
+    def reword(self, query: Query) -> None:
+        prompt = _encodable(query.prompt)
+        self._rows("UPDATE queries SET prompt = ? WHERE id = ? AND prompt != ?", prompt, query.id, prompt)
+
     def record_reply(self, call: Call, reply: Reply) -> None:
         self._rows("UPDATE calls SET reply = ? WHERE seq = ?", strict_json.dumps(reply), call.seq)
 

@@ -66,7 +66,7 @@ class Frame:
         self._lanes = asyncio.Semaphore(max(1, lab.settings.budget.max_queries // queries_a_candidate))
 
     async def brainstorm(self, query_id: str, count: int) -> list[str]:
-        query = brainstormer.query(query_id, self.task, count, await self._reports_for(None))
+        query = brainstormer.query(query_id, self.task, count, await self._reports_for(query_id, None))
         return brainstormer.ideas(await self._lab.ask(query), count)
 
     async def develop_all(self, candidates: Sequence[Candidate]) -> list[Judged]:
@@ -81,7 +81,7 @@ class Frame:
                 self.task,
                 idea=candidate.idea,
                 seed=candidate.seed,
-                reports=await self._reports_for(candidate.seed),
+                reports=await self._reports_for(candidate.id, candidate.seed),
                 peers=candidate.peers,
                 inspirations=candidate.inspirations,
                 has_fixer=self._repairs > 0,
@@ -97,8 +97,9 @@ class Frame:
         for repair in range(1, self._repairs + 1):
             if judged.verdict.correct:
                 break
-            reports = await self._reports(judged, ("debugger", "notes"))
-            query = fixer.query(f"{candidate.id}-fix{repair}", self.task, code, judged.verdict, reports)
+            query_id = f"{candidate.id}-fix{repair}"
+            reports = await self._reports(query_id, judged, ("debugger", "notes"))
+            query = fixer.query(query_id, self.task, code, judged.verdict, reports)
             if repaired := await self.write(query):
                 code = repaired
                 judged = await self.judge(code, query, f"{candidate.label}, repair {repair}", judged)
@@ -125,15 +126,17 @@ class Frame:
                 return Code(kernel_in(program.source).text)
         return Code(program.source)
 
-    async def _reports_for(self, seed: Judged | None) -> tuple[Report, ...]:
+    async def _reports_for(self, reader: str, seed: Judged | None) -> tuple[Report, ...]:
         if seed:
-            return await self._reports(seed, ("analyzer", "profiler", "notes"))
-        return await self._reports(self.task.start, ("profiler", "notes"))
+            return await self._reports(reader, seed, ("analyzer", "profiler", "notes"))
+        return await self._reports(reader, self.task.start, ("profiler", "notes"))
 
-    async def _reports(self, judged: Judged | None, channels: Sequence[Channel]) -> tuple[Report, ...]:
+    async def _reports(
+        self, reader: str, judged: Judged | None, channels: Sequence[Channel]
+    ) -> tuple[Report, ...]:
         # Siblings take turns, so that the tools run for the first and the journal answers the others.
         async with self._reporting[judged.program.id if judged else ""]:
-            return await reports_on(self._lab, judged, channels)
+            return await reports_on(self._lab, judged, channels, reader)
 
 
 async def gathered(awaitables: Iterable[Awaitable[T]]) -> list[T]:

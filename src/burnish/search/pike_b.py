@@ -8,7 +8,7 @@ from typing import NoReturn
 from burnish.core.protocols import Lab
 from burnish.core.settings import PikeSettings
 from burnish.core.verdict import Judged
-from burnish.search.frame import Candidate, Frame, Library, gathered
+from burnish.search.frame import Candidate, Frame, Library
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class PikeB:
             round_ += 1
             lab.announce(f"PIKE-B: round {round_}")
             edits = await _edits(lab, frame, round_)
-            parents = [*edits, *(seed for seed in seeds if seed not in edits)][: max(k, len(edits))]
+            parents = [*edits, *(seed for seed in seeds if seed not in edits)][:k]
             correct = await frame.develop_all(_candidates(round_, n, [] if seeds else ideas, parents))
             history.add([*edits, *correct])
             ranked = Library(correct) if correct and self.settings.rank == "round" else history
@@ -39,14 +39,12 @@ class PikeB:
 
 
 async def _edits(lab: Lab, frame: Frame, round_: int) -> list[Judged]:
-    """A person's Programs since the last round, the broken ones after repair."""
-    repairs = (
-        frame.repair(
-            Candidate(f"pikeb-r{round_:02}-e{number:02}", f"PIKE-B round {round_}, edit {number}"), edit
-        )
-        for number, edit in enumerate(await lab.edits(f"pikeb-r{round_:02}"), 1)
-    )
-    return [edit for edit in await gathered(repairs) if edit]
+    """A person's correct Programs since the last round, fastest first. The last is repaired if need be."""
+    edits = await lab.edits(f"pikeb-r{round_:02}")
+    if edits:  # Its author has moved on from an earlier one that is broken.
+        last = Candidate(f"pikeb-r{round_:02}-e{len(edits):02}", f"PIKE-B round {round_}, edit {len(edits)}")
+        edits[-1] = await frame.repair(last, edits[-1]) or edits[-1]
+    return Library(edit for edit in edits if edit.verdict.correct).fastest(len(edits))
 
 
 def _candidates(round_: int, n: int, ideas: Sequence[str], seeds: Sequence[Judged]) -> list[Candidate]:

@@ -19,12 +19,15 @@ class Stitch:
 
     async def search(self, lab: Lab, start: Judged | None) -> Judged | None:
         team = Team(lab, start, self.settings)
-        state = await team.study()
+        state = await team.study("stitch-i01")
         for iteration in range(1, self.settings.iterations + 1):
             place = f"stitch-i{iteration:02}"
-            for edit in await team.edits(place):
+            for edit in (edits := await team.edits(place)):
                 state.take_edit(edit)
-            if state.agenda is None or state.replan_for:
+            is_done = state.is_finished and not state.replan_for
+            if is_done and not edits:
+                break
+            if state.agenda is None or state.replan_for or is_done:
                 state.follow(await team.plan(place, state))
 
             attempt = await team.code(place, state)
@@ -36,8 +39,6 @@ class Stitch:
                 state.advance()
             if (cause := cause_to_replan(state)) and state.replans < self.settings.replans:
                 state.replan(cause)
-            elif state.is_finished:
-                break
         return state.winner
 
 

@@ -34,17 +34,21 @@ class Team:
         self._task = self._frame.task
         self._language = settings.language if lab.facts.environment.on_gpu else "any"
 
-    async def study(self) -> State:
+    async def study(self, place: str) -> State:
         self._lab.announce("StitchCUDA: profiling")
-        lab, start = self._lab, self._task.start
+        lab, start, reader = self._lab, self._task.start, f"{place}-plan"
         reference, of_start = await gathered(
-            [reports_on(lab, None), reports_on(lab, start, ["profiler"] if start else [])]
+            [
+                reports_on(lab, None, reader=reader),
+                reports_on(lab, start, ["profiler"] if start else [], reader),
+            ]
         )
         attempt = Attempt(self._code_of(start), start, of_start) if start else None
         return State(reference, attempt, self._settings.iterations)
 
     async def edits(self, place: str) -> list[Attempt]:
-        return await gathered(self._examine(self._code_of(one), one) for one in await self._lab.edits(place))
+        edits = await self._lab.edits(place)
+        return await gathered(self._examine(f"{place}-code", self._code_of(one), one) for one in edits)
 
     async def plan(self, place: str, state: State) -> Agenda:
         self._lab.announce("StitchCUDA: planning")
@@ -65,7 +69,7 @@ class Team:
         judged = await self._frame.judge(code, query, label, parent.judged if parent else None)
         if state.iterations_left == 1:  # Nobody would read its reports.
             return Attempt(code, judged, ())
-        return await self._examine(code, judged)
+        return await self._examine(f"{place}-verify", code, judged)
 
     async def verify(self, place: str, state: State, attempt: Attempt) -> Attempt:
         key = f"{place}-verify"
@@ -81,8 +85,9 @@ class Team:
         review = await self._read(key, query, verifier.review) or verifier.default(state, attempt)
         return replace(attempt, review=verifier.overruled(review, attempt.judged.verdict))
 
-    async def _examine(self, code: Code, judged: Judged) -> Attempt:
-        return Attempt(code, judged, await reports_on(self._lab, judged, verifier.channels(judged.verdict)))
+    async def _examine(self, reader: str, code: Code, judged: Judged) -> Attempt:
+        channels = verifier.channels(judged.verdict)
+        return Attempt(code, judged, await reports_on(self._lab, judged, channels, reader))
 
     async def _read(self, key: str, query: Callable[..., Query], read: Callable[[Reply], T]) -> T | None:
         """Asks again, with the cause, while the reply is malformed. None if it stays so."""
