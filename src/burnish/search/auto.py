@@ -8,7 +8,8 @@ from burnish.core.protocols import Lab, Stitcher
 from burnish.core.region import Hotspot
 from burnish.core.settings import AutoSettings
 from burnish.core.verdict import Judged, Ratio
-from burnish.search.frame import Candidate, Frame, Library, gathered
+from burnish.search.frame import Candidate, Frame, Library
+from burnish.search.gathering import gathered
 
 _LEAST_SHARE = 0.02
 """Even a Region that took no time at all could not then gain more than noise."""

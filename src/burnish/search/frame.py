@@ -7,13 +7,11 @@ never by the order in which calls end, so a resumed search finds its answers in 
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar, cast
 
 from burnish.agents import brainstormer, fixer, optimizer
 from burnish.agents.prompts import Task
-from burnish.core.errors import BudgetSpent, Halt, Stopped, Waiting
 from burnish.core.feedback import Channel, Report
 from burnish.core.program import Program
 from burnish.core.protocols import Lab
@@ -21,9 +19,8 @@ from burnish.core.query import Query
 from burnish.core.verdict import Judged
 from burnish.llm.code import Code, find_code, find_cuda
 from burnish.problems.cuda import kernel_in, program_from_text
+from burnish.search.gathering import gathered
 from burnish.search.reports import reports_on
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -137,21 +134,3 @@ class Frame:
         # Siblings take turns, so that the tools run for the first and the journal answers the others.
         async with self._reporting[judged.program.id if judged else ""]:
             return await reports_on(self._lab, judged, channels, reader)
-
-
-async def gathered(awaitables: Iterable[Awaitable[T]]) -> list[T]:
-    """Their results, in order.
-
-    One's Halt does not cancel the others: their calls are paid for, and their prompts may be
-    waited for. It is raised when all have ended.
-    """
-    outcomes = await asyncio.gather(*awaitables, return_exceptions=True)
-    if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
-        raise min(errors, key=_urgency)
-    return cast(list[T], outcomes)
-
-
-def _urgency(error: BaseException) -> int:
-    """A fault comes before any Halt, and a Halt that asks for something before the one that does not."""
-    order = (Stopped, Waiting, BudgetSpent, Halt)
-    return next((rank for rank, kind in enumerate(order) if isinstance(error, kind)), -1)

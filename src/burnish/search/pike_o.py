@@ -11,7 +11,8 @@ from burnish.core.errors import Halt
 from burnish.core.protocols import Lab
 from burnish.core.settings import Settings
 from burnish.core.verdict import Judged
-from burnish.search.frame import Candidate, Frame, gathered
+from burnish.search.frame import Candidate, Frame
+from burnish.search.gathering import gathered
 from burnish.search.islands import Islands, Member
 
 

@@ -1,18 +1,14 @@
 """The feedback channels' reports on one Program, each in the form that the settings ask for."""
 
-import asyncio
 import dataclasses
 import hashlib
-from collections.abc import Awaitable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from burnish.agents import summariser
-from burnish.core.errors import Halt
 from burnish.core.feedback import CHANNELS, Channel, Report
 from burnish.core.protocols import Lab
 from burnish.core.verdict import Judged
-
-T = TypeVar("T")
+from burnish.search.gathering import gathered
 
 
 async def reports_on(
@@ -24,9 +20,9 @@ async def reports_on(
     """
     wanted = [channel for channel in channels if getattr(lab.settings.feedback, channel) != "off"]
     # All tools run before any summary is waited for, so a Run needs the device once, not once a channel.
-    raw = await _all(lab.report(channel, judged) for channel in wanted)
+    raw = await gathered(lab.report(channel, judged) for channel in wanted)
     return tuple(
-        await _all(_in_form(lab, report, reader) for report in raw if report and report.text.strip())
+        await gathered(_in_form(lab, report, reader) for report in raw if report and report.text.strip())
     )
 
 
@@ -40,11 +36,3 @@ async def _in_form(lab: Lab, report: Report, reader: str) -> Report:
         return report
     summary = summariser.summary(await lab.ask(summariser.query(query_id, report)))
     return dataclasses.replace(report, text=summary, summarised=True) if summary else report
-
-
-async def _all(steps: Iterable[Awaitable[T]]) -> list[T]:
-    """One step's Halt does not cancel the others, whose prompts may be waited for. A fault comes first."""
-    outcomes = await asyncio.gather(*steps, return_exceptions=True)
-    if errors := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
-        raise min(errors, key=lambda error: isinstance(error, Halt))
-    return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]

@@ -19,7 +19,8 @@ from burnish.core.verdict import Judged
 from burnish.llm.code import Code
 from burnish.llm.prose import answer
 from burnish.problems.cuda import kernel_in
-from burnish.search.frame import Frame, gathered
+from burnish.search.frame import Frame
+from burnish.search.gathering import gathered
 from burnish.search.reports import reports_on
 
 T = TypeVar("T")
