@@ -9,7 +9,7 @@ from burnish.core.program import Origin
 from burnish.core.settings import Precision
 from burnish.core.verdict import Ratio, Verdict
 
-FORMAT = 4
+FORMAT = 5
 """The version of `result.json`, of the journal and of a bench's `results.json`."""
 
 RunStatus = Literal["improved", "unchanged", "waiting", "stopped", "unverifiable"]

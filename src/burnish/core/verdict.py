@@ -10,6 +10,21 @@ from burnish.core.program import Program
 from burnish.core.settings import ProtocolName
 
 Status = Literal["correct", "wrong", "failed", "timeout", "unverifiable"]
+Fault = Literal[
+    "values",
+    "precision",
+    "input_range",
+    "weights",
+    "stale",
+    "memoised",
+    "structure",
+    "changed_input",
+    "reused_output",
+    "global_setting",
+    "stream",
+]
+"""In what way a Program is wrong. `docs/judge.md` explains each."""
+Maker = Literal["program", "compiler", "library"]
 
 NOISE = 1.02
 """Two processes that run one Program can differ by this much, however many calls are timed."""
@@ -76,6 +91,17 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """All runs of one kernel in a call. On a CPU, an op stands for a kernel."""
+
+    name: str
+    maker: Maker
+    count: int
+    share: float
+    """Of the time of all kernels."""
+
+
+@dataclass(frozen=True)
 class Verdict:
     status: Status
     reason: str
@@ -98,6 +124,14 @@ class Verdict:
     """By label, where a Problem has several. The other fields are a faulty one's, or else the first one's."""
     protocol: ProtocolName = "contract"
     """What it was checked by: the accuracy contract, or a paper's looser check."""
+    fault: Fault | None = None
+    """Given exactly if the status is `wrong`."""
+    kernels: tuple[Kernel, ...] = ()
+    """What one call ran, the longest first."""
+    own_share: float | None = None
+    """Of the kernels' time, how much is in those that the Program's source defines. None on a CPU."""
+    idle_kernels: tuple[str, ...] = ()
+    """Those that its source defines, and that neither ran nor are called by one that did."""
 
     @staticmethod
     def over(buckets: dict[str, "Verdict"]) -> "Verdict":

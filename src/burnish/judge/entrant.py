@@ -256,12 +256,12 @@ class Entrant:
             return  # No answer can be called wrong, but the calls can still be profiled.
         found = self._exam.ask("check", weights=self._weights, probes=probes, layouts=reply["layouts"])
         # The papers look neither at global settings nor at what becomes of an earlier output.
-        if fault := (self._by_contract and reply["fault"]) or found.get("fault"):
+        if fault := (self._by_contract and reply["fault"]) or found.get("fault", (0, 0))[1]:
             raise _Wrong(fault)
         self._checked += len(probes)
         if found["relative_error"] is not None:
             self._relative_error = max(found["relative_error"], self._relative_error or 0.0)
-        for error in (from_plain(OutputError, item) for item in found["errors"]):
+        for error in (from_plain(OutputError, item) for slot in found["errors"] for item in slot):
             if error.share >= self._errors.get(error.output, error).share:
                 self._errors[error.output] = error
         worst = max(self._errors.values(), key=lambda error: error.share, default=None)

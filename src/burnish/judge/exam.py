@@ -33,6 +33,8 @@ class Paper:
     notes: list[str]
     switches: dict[str, str]
     """The global settings as the reference leaves them."""
+    lean: bool = False
+    """Whether a call moves so much that a Program's process must give its memory back after every burst."""
 
 
 class Exam:
@@ -46,6 +48,7 @@ class Exam:
             sizes = self.ask(
                 "load", problem=to_plain(problem), settings=to_plain(settings), device=environment.device
             )
+        self.weight_bytes: int = sizes["weight_bytes"]
         held = _HELD_CALLS * sizes["io_bytes"]
         resting = _PROCESS_BYTES + 3 * sizes["weight_bytes"]
         working = sizes["peak_bytes"] + sizes["io_bytes"]

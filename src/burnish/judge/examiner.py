@@ -146,22 +146,25 @@ class Examiner:
     def check(self, weights: int, probes: list[int], layouts: list[layout.Layout]) -> dict[str, Any]:
         """Compares what the slots hold now, then wipes it, so that no Program can read another's answer."""
         errors, relative, by_contract = [], None, self._settings.protocol == "contract"
+        off_by = []
         try:
             for slot, (index, shape) in enumerate(zip(probes, layouts, strict=True)):
                 probe = self._probes[weights][index]
                 if not probe.fits(shape) or layout.size(shape) > len(self._mailbox.outputs[slot]):
                     found, wanted = layout.show(shape), layout.show(probe.layout)
-                    return {"fault": f"it returns {found}, but the reference returns {wanted}"}
+                    return {"fault": ("structure", f"it returns {found}, but the reference returns {wanted}")}
                 after = layout.views(probe.inputs.layout, self._mailbox.inputs[slot])
                 for i, before in enumerate(probe.inputs.tensors() if by_contract else ()):
                     if i not in probe.changed and not layout.identical(before, after[i]):
-                        return {"fault": f"it changes input tensor {i}, which the reference leaves alone"}
+                        reason = f"it changes input tensor {i}, which the reference leaves alone"
+                        return {"fault": ("changed_input", reason)}
                 outputs = layout.views(shape, self._mailbox.outputs[slot])
                 worst, error = probe.errors(outputs + [after[i] for i in probe.changed], shape)
-                errors += worst
+                errors.append(worst)
+                off_by.append(error)
                 if probe.relative_error_counts and error is not None:
                     relative = max(error, relative or 0.0)
-            return {"errors": to_plain(errors), "relative_error": relative}
+            return {"errors": to_plain(errors), "off_by": off_by, "relative_error": relative}
         finally:
             for memory in self._mailbox.outputs[: len(probes)]:
                 memory.zero_()
