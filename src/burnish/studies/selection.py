@@ -11,7 +11,7 @@ from burnish.core.errors import UsageError
 def find_problems(folder: Path) -> list[Path]:
     """In natural order: `2_b.py` comes before `10_a.py`."""
     try:
-        paths = [path for path in folder.iterdir() if _is_problem(path)]
+        paths = [path for path in folder.iterdir() if is_source(path)]
     except NotADirectoryError:
         raise UsageError(f"{folder} is not a folder. For one Problem, use `burnish optimize`.") from None
     except OSError as error:
@@ -30,7 +30,7 @@ def select(problems: Sequence[Path], only: Sequence[str] | None) -> list[Path]:
     return list(dict.fromkeys(path for name in only for path in _matches(problems, name)))
 
 
-def _is_problem(path: Path) -> bool:
+def is_source(path: Path) -> bool:
     # Editors and macOS leave hidden copies beside a file.
     hidden = path.name.startswith(".") or path.name == "__init__.py"
     return path.suffix == ".py" and not hidden and not path.is_dir()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from burnish.core.settings import JudgeSettings
 from burnish.report import units
 from burnish.report.terminal import View, literal, table
 from burnish.studies.results import Results, Row
@@ -49,24 +50,24 @@ def terminal_view(results: Results, out: Path) -> View:
 def markdown(results: Results) -> str:
     blocks = [
         "# Bench results",
-        _escaped(_conditions(results)),
+        escaped(_conditions(results)),
         "## Scores",
         "A failure, which is any problem without a checked speedup over that baseline, "
         "counts as 1 in the geomean and the mean.",
-        _markdown_table(*_scores(results)),
+        markdown_table(*_scores(results)),
         "## Problems",
         "Speedups are given with their 95% intervals.",
-        _markdown_table(*_details(results)),
+        markdown_table(*_details(results)),
     ]
     if results.gains:
         blocks += [
             "## What each group of steps gave",
             "Each gain is over the Program with only the groups to its left; the first is over eager. "
             "A dash counts as 1 in the geomean: the group was not used, or its gain is inside the next one.",
-            _markdown_table(*_gains(results)),
+            markdown_table(*_gains(results)),
         ]
     if unscored := _unscored(results):
-        lines = (f"- {_escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in unscored)
+        lines = (f"- {escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in unscored)
         blocks += ["## Without a result", "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 
@@ -80,11 +81,14 @@ def _conditions(results: Results) -> str:
     hardware = " and ".join(dict.fromkeys(map(units.hardware, environments)))
     effort = units.spending(results.queries, results.cost_usd) or "no LLM queries"
     count = units.counted(len(results.problems), "problem")
-    judge = results.settings.judge
+    return f"{count} on {hardware}; {check_in_force(results.settings.judge)}; {effort}."
+
+
+def check_in_force(judge: JudgeSettings) -> str:
     check = f"precision {judge.precision}"
     if judge.protocol != "contract":
         check += f", checked by the {judge.protocol} protocol in place of the accuracy contract"
-    return f"{count} on {hardware}; {check}; {effort}."
+    return check
 
 
 def _scores(results: Results) -> Grid:
@@ -135,10 +139,10 @@ def _speedup_cell(row: Row, baseline: str) -> str:
     return units.times(ratio)
 
 
-def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = (header, ["---"] * len(header), *rows)
-    return "\n".join(f"| {' | '.join(map(_escaped, cells))} |" for cells in lines)
+    return "\n".join(f"| {' | '.join(map(escaped, cells))} |" for cells in lines)
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return re.sub(r"([\\|*<\[])", r"\\\1", " ".join(text.split()))
