@@ -26,7 +26,7 @@ from burnish.studies.tables import markdown
 RESULTS = "results.json"
 TABLE = "results.md"
 _LOCK = ".bench.lock"
-_ELSEWHERE = "choose another folder with -o."
+ELSEWHERE = "choose another folder with -o."
 _CONNECTION = ("url", "key_env", "timeout", "concurrency", "retries", "backoff")
 """How a model is reached, which may change between two sittings."""
 
@@ -49,7 +49,7 @@ def require_usable(out: Path, problems: Sequence[Path]) -> None:
     except FileNotFoundError:
         return
     except OSError as error:
-        raise UsageError(f"Cannot use {out}: {error.strerror}. Please {_ELSEWHERE}") from None
+        raise UsageError(f"Cannot use {out}: {error.strerror}. Please {ELSEWHERE}") from None
     stems = {path.stem for path in problems}
     is_bench = _read_results(out) is not None
     for name in names:
@@ -57,12 +57,12 @@ def require_usable(out: Path, problems: Sequence[Path]) -> None:
         if is_run and name not in stems:
             raise UsageError(
                 f"{out} is occupied: the Run {name} has no problem file in {problems[0].parent}. "
-                f"Move it away, or {_ELSEWHERE}"
+                f"Move it away, or {ELSEWHERE}"
             )
         if name in stems and not is_run:
             Run.check_free(out / name)
         elif not (is_run or is_bench):  # Logs and notes may lie beside a bench's own results.
-            raise UsageError(f"{out} is occupied by other files, such as {name}. Please {_ELSEWHERE}")
+            raise UsageError(f"{out} is occupied by other files, such as {name}. Please {ELSEWHERE}")
 
 
 @contextlib.contextmanager
@@ -74,7 +74,7 @@ def holding(out: Path) -> Iterator[None]:
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            raise UsageError(f"{out} is in use by another bench. Wait for it, or {_ELSEWHERE}") from None
+            raise UsageError(f"{out} is in use by another bench. Wait for it, or {ELSEWHERE}") from None
     try:
         yield
     finally:
@@ -94,12 +94,12 @@ def read_earlier(
     """
     earlier = {}
     if results := _read_results(out):
-        _require_alike(out, results.settings, results.environment, settings, environment)
+        require_alike(out, results.settings, results.environment, settings, environment)
         _require_no_smaller(out, results.settings.budget, settings.budget)
         if max_total_cost is not None and max_total_cost < (results.max_total_cost or 0):
             raise UsageError(
                 f"{out} was run with --max-total-cost {results.max_total_cost:g}. "
-                f"Give at least as much, or {_ELSEWHERE}"
+                f"Give at least as much, or {ELSEWHERE}"
             )
         failed = (row for row in results.problems if row.status in ("error", "crashed"))
         earlier = {row.problem: Earlier(row) for row in failed}
@@ -128,7 +128,7 @@ def _read_results(out: Path) -> Results | None:
         return None
     except (OSError, ValueError, TypeError):
         raise UsageError(
-            f"{out} is occupied: its {RESULTS} is not a bench's, or is damaged. Move it away, or {_ELSEWHERE}"
+            f"{out} is occupied: its {RESULTS} is not a bench's, or is damaged. Move it away, or {ELSEWHERE}"
         ) from None
 
 
@@ -139,22 +139,22 @@ def _read_run(folder: Path, path: Path, settings: Settings, environment: Environ
     if read_problem(path).source != problem.source:
         raise UsageError(
             f"{path} has changed since its Run began. Remove {folder} to start that problem again, "
-            f"or {_ELSEWHERE}"
+            f"or {ELSEWHERE}"
         )
     if (folder / RESULT).exists():
         row = Row.of(path.stem, read_result(folder))
     else:
         row = Row(path.stem, "stopped", "It was cut short before its first result.")
-    _require_alike(folder, stored, row.environment, settings, environment)
+    require_alike(folder, stored, row.environment, settings, environment)
     # A call that a kill left unanswered may have been billed in full.
     costs = (call.reply.cost_usd if call.reply else call.reserved_usd for call in calls)
     return Earlier(row, stored.budget, sum(filter(None, costs), 0.0), notes)
 
 
-def _require_alike(
+def require_alike(
     folder: Path, stored: Settings, stored_on: Environment | None, settings: Settings, on: Environment
 ) -> None:
-    before, now = _comparable(stored, stored_on or on), _comparable(settings, on)
+    before, now = comparable(stored, stored_on or on), comparable(settings, on)
     changes = [
         f"{key} was {_spelled(before.get(key))} and is now {_spelled(now.get(key))}"
         for key in before | now
@@ -162,7 +162,7 @@ def _require_alike(
     ]
     if changes:
         raise UsageError(
-            f"{folder} was run with other settings: {'; '.join(changes)}. Give the same ones, or {_ELSEWHERE}"
+            f"{folder} was run with other settings: {'; '.join(changes)}. Give the same ones, or {ELSEWHERE}"
         )
 
 
@@ -170,11 +170,11 @@ def _require_no_smaller(out: Path, before: Budget, now: Budget) -> None:
     for name in raised_caps(now, before):
         raise UsageError(
             f"{out} was run with a larger budget: budget.{name} was {_spelled(getattr(before, name))} "
-            f"and is now {getattr(now, name)}. Give at least as much, or {_ELSEWHERE}"
+            f"and is now {getattr(now, name)}. Give at least as much, or {ELSEWHERE}"
         )
 
 
-def _comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
+def comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
     """Dotted keys. Which GPU is used, and in what order the baselines are named, makes no difference."""
     sections = to_plain(settings)
     del sections["budget"], sections["search"]["cache"], sections["feedback"]["docs"]
