@@ -1,4 +1,12 @@
-"""Judges one Program."""
+"""Judges Programs on whatever devices the settings name: one, all of this host's GPUs, or a cluster.
+
+    with devices_for(settings) as devices, opened(path, Given(), devices) as problem:
+        verdicts = verdicts_for(devices, problem, settings, programs, final=True)
+
+Call `verdicts_for` from up to `devices.width` threads, one Problem each, to keep every device busy.
+`devices.environment` says what they are, and `devices.interrupt()` makes every call raise `Stopped`.
+For anything else that needs the device, such as a Problem's Facts, there is `places.devices.at_station`.
+"""
 
 import contextlib
 import dataclasses
@@ -13,11 +21,10 @@ from burnish.core.problem import Problem
 from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Verdict
-from burnish.judge.judge import Judge
+from burnish.places.devices import Devices, at_station, devices_for
 from burnish.problems.cuda import as_program
 from burnish.problems.files import read_program
 from burnish.runs.run import Run, read_model, read_problem, read_result
-from burnish.workers.machine import Crew, Machine
 
 Place = str | os.PathLike[str]
 
@@ -57,13 +64,22 @@ def check(
 
 
 def check_given(problem: Place, program: Place, given: Given, **chosen: Any) -> Verdict:
-    verdicts = {}
     with paired(problem, Path(program), given, {"baselines": ("eager",), **chosen}) as pair:
         assert pair.program is not None
-        for bucket in pair.problem.buckets:
-            with Crew(pair.machine) as crew, Judge(crew, pair.problem.only(bucket), pair.settings) as judge:
-                (verdicts[bucket.label],) = judge.judge([pair.program], final=True)
-    return Verdict.over(verdicts)
+        return verdicts_for(pair.devices, pair.problem, pair.settings, [pair.program], final=True)[0]
+
+
+def verdicts_for(
+    devices: Devices, problem: Problem, settings: JudgeSettings, programs: Sequence[Program], final: bool
+) -> list[Verdict]:
+    """One for each Program, over all buckets. The Programs and their baselines share one card."""
+    found = {
+        bucket.label: at_station(
+            devices, problem.only(bucket), settings, lambda station: station.judge(programs, final)
+        )
+        for bucket in problem.buckets
+    }
+    return [Verdict.over({label: each[i] for label, each in found.items()}) for i in range(len(programs))]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +87,7 @@ class Pair:
     problem: Problem
     program: Program | None
     settings: JudgeSettings
-    machine: Machine
+    devices: Devices
 
 
 @contextlib.contextmanager
@@ -83,10 +99,10 @@ def paired(problem: Place, program: Path | None, given: Given, chosen: dict[str,
         like, seed = read_problem(program) if Run.exists(program) else None, result.seed
         chosen = {**chosen, "precision": chosen.get("precision") or result.precision}
     settings = settings_from({"judge": {key: x for key, x in chosen.items() if x is not None}}).judge
-    with Machine(settings.device) as machine, opened(problem, given, machine, like) as reference:
+    with devices_for(settings) as devices, opened(problem, given, devices, like) as reference:
         if program and source is None:
             is_kernel = reference.kind == "cuda" and program.suffix in (".cu", ".toml")
             source = as_program(reference, program) if is_kernel else read_program(program)
         subject = Program(source, label=program.absolute().name) if program and source is not None else None
         reference = dataclasses.replace(reference, seed=reference.seed if seed is None else seed)
-        yield Pair(reference, subject, settings, machine)
+        yield Pair(reference, subject, settings, devices)

@@ -20,5 +20,5 @@ def profile(
 ) -> Profile:
     """Of the first bucket. `program` and `precision` are as for `check`."""
     chosen = {"device": device, "precision": precision, "program_timeout": program_timeout}
-    with paired(problem, program, given, chosen) as pair, Crew(pair.machine) as crew:
+    with paired(problem, program, given, chosen) as pair, Crew(pair.devices) as crew:
         return take_profile(crew, pair.problem, pair.program, pair.settings)
