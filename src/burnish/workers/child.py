@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from burnish.core.errors import ProblemError
+from burnish.core.plain import from_plain
 from burnish.workers import wire
+from burnish.workers.confinement.enforcement import enforce
+from burnish.workers.confinement.policy import Policy
 
 LOG = "output.log"
+CONFINE = "(confine)"
 _PR_SET_PDEATHSIG = 1
 _OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
 
@@ -27,11 +31,16 @@ def serve(link: socket.socket, target: str, folder: Path) -> None:
         except EOFError:
             return
         try:
-            reply = {"value": getattr(servant, request["method"])(**request["arguments"])}
+            method = _confine if request["method"] == CONFINE else getattr(servant, request["method"])
+            reply = {"value": method(**request["arguments"])}
         except BaseException as error:  # The code under test may raise anything, SystemExit included.
             traceback.print_exc()
             reply = {"error": _describe(error)}
         wire.send(link, reply)
+
+
+def _confine(policy: dict[str, Any]) -> None:
+    enforce(from_plain(Policy, policy))
 
 
 def _settle_in(folder: Path) -> None:

@@ -6,13 +6,16 @@ import selectors
 import signal
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import psutil
 
 from burnish.core.errors import ProblemError, Stopped
+from burnish.core.plain import to_plain
 from burnish.workers import child, wire
+from burnish.workers.confinement.policy import Role, policy
 from burnish.workers.launcher import Launcher
 
 _POLL_S = 0.25
@@ -64,6 +67,15 @@ class Worker:
         if error["problem"]:
             raise ProblemError(error["message"])
         raise WorkerFailure("raised", error["message"])
+
+    def confine(
+        self, readable: Sequence[str] = (), writable: Sequence[str] = (), role: Role = "program"
+    ) -> None:
+        """Confines it and its children from now on. It must be the first call, before any thread starts.
+
+        `confinement.policy.problem_files(problem)` lists what a Problem needs among `readable`.
+        """
+        self.call(child.CONFINE, timeout=60, policy=to_plain(policy(readable, writable, role)))
 
     def pause(self) -> None:
         self._paused = True
