@@ -31,7 +31,8 @@ def test_a_missing_program_later_in_the_line_is_a_set_up_fault(run):
 
 
 def test_endless_output_is_cut_short(run):
-    assert "printed over" in str(ask(run, "yes", retries=0))
+    assert "printed over" in str(ask(run, "yes >&2", retries=0))
+    assert ask(run, "yes").finish_reason == "too_large"
 
 
 def test_cancelling_kills_the_grandchildren_too(run, tmp_path):

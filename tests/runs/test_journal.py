@@ -68,7 +68,7 @@ def test_calls_are_answered_lost_or_forgotten(journal):
     query = Query("q", "fixer", "Mend this.")
     lost, refused, answered = (journal.record_call(query, "openai", 0.5) for _ in range(3))
     journal.forget_call(refused)
-    journal.record_reply(answered, Reply("Done.", cost_usd=0.1))
+    journal.record_reply(answered.seq, Reply("Done.", cost_usd=0.1))
     assert [(call.seq, call.reply) for call in journal.calls()] == [
         (lost.seq, None),
         (answered.seq, Reply("Done.", cost_usd=0.1)),

@@ -41,6 +41,14 @@ class FakeLab:
         await self.dawdle()
         return Reply(self.script(query))
 
+    def note(self, key):
+        return self.journal.note(key)
+
+    async def noted(self, key, work):
+        if (found := self.note(key)) is None:
+            self.journal.set_note(key, found := work())
+        return found
+
     async def judge(self, key, programs):
         if (stored := self.journal.judged(key)) is None:
             await self.dawdle()

@@ -117,7 +117,7 @@ class Contest:
             lab.announce(f"judging {program.label}")
             if not (verdict := (await lab.judge_edit(program)).verdict).correct:
                 self.refused.append(f"The given {program.label} is not used: {verdict.reason}")
-        asked = {query.id.partition("-")[0].rstrip("0123456789") for query in lab.journal.queries()}
+        asked = set(filter(lab.journal.has_query, ("pikeb", "region")))
         on_whole = bool(given) or "pikeb" in asked
         by_regions = (
             settings.search.strategy == "auto" and settings.search.rules and lab.problem.kind == "model"

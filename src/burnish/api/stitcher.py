@@ -111,8 +111,7 @@ class RunStitcher:
             f" ({part.label})"
             for hotspot, part in parts.items()
         )
-        queries = {part.query for part in parts.values()}
-        query = next((x.query for x in reversed(self._lab.journal.calls()) if x.query in queries), None)
+        query = self._lab.journal.last_called(part.query for part in parts.values())
         program = Program(source, "agent", label, (*self._plan, STITCHED), base.id, query)
         self._parts[program.id] = dict(parts)
         return program

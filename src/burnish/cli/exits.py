@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from burnish.core.errors import BurnishError, Halt
+from burnish.runs.disk import DiskFull
 
 
 class Exit(IntEnum):
@@ -37,7 +38,7 @@ def exiting(command: Callable[..., Exit]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         try:
             code = command(**arguments)
-        except Halt as halt:
+        except (Halt, DiskFull) as halt:
             code = _say(str(halt), Exit.RESUMABLE)
         except BurnishError as error:
             code = _say(f"Error: {error}", Exit.USAGE)

@@ -1,7 +1,7 @@
 """The extension points."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from burnish.core.feedback import Channel, Passage, Report
 from burnish.core.problem import Facts, Problem
@@ -37,6 +37,12 @@ class Lab(Protocol):
 
     def has_asked(self, query_id: str) -> bool:
         """Whether the Run has sent that Query, be it answered or not."""
+
+    def note(self, key: str) -> Any:
+        """What `noted` has journaled under the key, or None."""
+
+    async def noted(self, key: str, work: Callable[[], Any]) -> Any:
+        """The plain data that `work` returned when the Run first needed it."""
 
     async def judge(self, key: str, programs: Sequence[Program]) -> list[Judged]:
         """Judges the Programs side by side, so that their times can be compared."""

@@ -1,6 +1,6 @@
 """One request to a language model, and its answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -9,6 +9,8 @@ class Query:
     """Names the Query's place in the search, so it is the same on every resume. Safe as a file name."""
     role: str
     prompt: str
+    key: str = field(default="", compare=False)
+    """The same when a lost call is sent again, so that a server can answer from what it has kept."""
 
 
 @dataclass(frozen=True)

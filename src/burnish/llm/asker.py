@@ -7,14 +7,16 @@ import difflib
 import random
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from burnish.core.errors import BurnishError, SetupError, Stopped, UsageError, Waiting
+from burnish.core.limits import REPLY_BYTES
 from burnish.core.protocols import Provider
 from burnish.core.query import Query, Reply
 from burnish.core.settings import Settings
 from burnish.llm import pricing, providers
 from burnish.llm.endpoint import ROLES, Endpoint, endpoint_for, roles_used
-from burnish.llm.failure import AttemptFailed
+from burnish.llm.failure import AttemptFailed, ReplyTooLarge
 from burnish.llm.ledger import Ledger
 from burnish.runs.journal import Call
 from burnish.runs.run import Run
@@ -22,13 +24,15 @@ from burnish.runs.run import Run
 _LONGEST_WAIT_S = 60.0
 _RETRIES_UNPROVEN = 2
 """For a provider that has never answered: a wrong URL or a broken command shows in seconds."""
+_TOO_LARGE = "too_large"
+_DROPPED = f"A reply passed the limit of {REPLY_BYTES >> 20} MiB, and counted as empty."
 
 
 class Asker:
     """`stand_ins` replaces the providers of the roles that it names, as a scripted one does in tests."""
 
     def __init__(self, run: Run, settings: Settings, stand_ins: Mapping[str, Provider] | None = None) -> None:
-        self._folder = run.folder
+        self._run = run
         self._settings = settings
         self._ledger = Ledger(run.journal, settings.budget)
         self._providers = dict(stand_ins or {})
@@ -57,10 +61,11 @@ class Asker:
                 return reply
             endpoint = endpoint_for(self._settings, query.role)
             if query.role not in self._providers:
-                self._providers[query.role] = providers.connect(endpoint, self._folder, self._connections)
+                self._providers[query.role] = providers.connect(endpoint, self._run.folder, self._connections)
             async with self._slots.setdefault(endpoint, asyncio.Semaphore(endpoint.concurrency)):
                 try:
-                    return await self._send(query, endpoint)
+                    with self._room_for_a_reply(endpoint) as slot:
+                        return await self._send(query, endpoint, slot)
                 except Waiting:
                     self._ledger.reword(query)
                     raise
@@ -70,16 +75,31 @@ class Asker:
                     raise
 
     async def aclose(self) -> None:
+        self._run.reserve.release()
         await self._connections.aclose()
 
-    async def _send(self, query: Query, endpoint: Endpoint) -> Reply:
+    def _room_for_a_reply(self, endpoint: Endpoint) -> contextlib.AbstractContextManager[Path | None]:
+        """A reply file is on the disk already."""
+        return contextlib.nullcontext() if endpoint.provider == "files" else self._run.reserve.slot()
+
+    def _settle(self, call: Call, reply: Reply, slot: Path | None) -> None:
+        try:
+            self._ledger.settle(call, reply)
+        except SetupError:
+            if slot:
+                self._run.reserve.keep(slot, call.seq, reply)
+            raise
+
+    async def _send(self, query: Query, endpoint: Endpoint, slot: Path | None) -> Reply:
         failures: list[AttemptFailed] = []
         while True:
             call = await self._admit(query, endpoint, failures)
             try:
                 if reply := await self._attempt(query, endpoint, call, failures):
-                    self._ledger.settle(call, reply)
+                    self._settle(call, reply, slot)
                     self._proven.add(endpoint)
+                    if reply.finish_reason == _TOO_LARGE:
+                        self._run.journal.remark(_DROPPED)
                     return reply
             finally:
                 self._ledger.land(call)
@@ -105,11 +125,15 @@ class Asker:
         while True:
             try:
                 return await self._complete(query, endpoint)
+            except ReplyTooLarge:
+                return Reply("", endpoint.name, cost_usd=call.reserved_usd, finish_reason=_TOO_LARGE)
             except AttemptFailed as failure:
                 failures.append(failure)
             except (Stopped, SetupError, UsageError):
                 self._ledger.refund(call)
                 raise
+            if failures[-1].may_be_kept and endpoint.url:
+                self._ledger.change_key(query)
             if failures[-1].maybe_billed:
                 return None
             with contextlib.ExitStack() as unless_retried:
@@ -118,19 +142,19 @@ class Asker:
                 unless_retried.pop_all()
 
     async def _complete(self, query: Query, endpoint: Endpoint) -> Reply:
+        if endpoint.url:
+            model = f"{endpoint.name} {endpoint.temperature} {endpoint.max_tokens}"
+            query = dataclasses.replace(query, key=self._ledger.key_for(query, model))
         try:
             async with asyncio.timeout(endpoint.timeout):
                 reply = await self._providers[query.role].complete(query)
         except TimeoutError:
             cause = f"no reply in {endpoint.timeout:g} s (llm.timeout)"
             raise AttemptFailed(cause, maybe_billed=True) from None
-        if reply.cost_usd is not None:
-            return reply
-        if reply.input_tokens is None or reply.output_tokens is None:
-            cost = pricing.estimated_cost(endpoint, query.prompt, reply.text)
-        else:
-            cost = pricing.cost(endpoint, reply.input_tokens, reply.output_tokens)
-        return dataclasses.replace(reply, cost_usd=cost)
+        reply = pricing.priced(endpoint, query.prompt, reply)
+        if len(reply.text.encode(errors="surrogatepass")) > REPLY_BYTES:
+            return dataclasses.replace(reply, text="", finish_reason=_TOO_LARGE)
+        return reply
 
     async def _back_off(self, endpoint: Endpoint, failures: list[AttemptFailed]) -> None:
         last = failures[-1]

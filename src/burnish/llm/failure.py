@@ -1,9 +1,15 @@
-"""How a provider says that one attempt failed and another may not."""
+"""How a provider says that one attempt failed and another may not, or that its reply is of no use."""
 
 
 class AttemptFailed(Exception):
     def __init__(
-        self, cause: str, *, maybe_billed: bool = False, busy: bool = False, retry_after: float | None = None
+        self,
+        cause: str,
+        *,
+        maybe_billed: bool = False,
+        busy: bool = False,
+        retry_after: float | None = None,
+        may_be_kept: bool = False,
     ) -> None:
         super().__init__(cause)
         self.maybe_billed = maybe_billed
@@ -11,3 +17,9 @@ class AttemptFailed(Exception):
         self.busy = busy
         """The right server was reached and asks for patience, as with a 429 or a 503."""
         self.retry_after = retry_after
+        self.may_be_kept = may_be_kept
+        """A server may repeat this answer for as long as the Query's key stays the same, as with a 500."""
+
+
+class ReplyTooLarge(Exception):
+    """Raised as soon as it is plain that a reply passes `REPLY_BYTES`."""

@@ -2,7 +2,11 @@
 
 import asyncio
 import dataclasses
+import functools
+import hashlib
 import math
+import secrets
+from collections import defaultdict
 
 from burnish.core.errors import BudgetSpent
 from burnish.core.query import Query, Reply
@@ -17,6 +21,9 @@ class Ledger:
         self._journal = journal
         self._budget = budget
         self._calls = {call.seq: call for call in journal.calls()}
+        self._by_query: defaultdict[str, set[int]] = defaultdict(set)
+        for call in self._calls.values():
+            self._by_query[call.query].add(call.seq)
         self._in_flight: set[int] = set()
         self._landed = asyncio.Event()
 
@@ -24,7 +31,7 @@ class Ledger:
     def queries(self) -> int:
         return len(self._calls)
 
-    @property
+    @functools.cached_property
     def cost_usd(self) -> float | None:
         calls = list(self._calls.values())
         if any(_charge(call) is None for call in calls):
@@ -35,7 +42,16 @@ class Ledger:
         return next((call.reply for call in self._calls_of(query) if call.reply), None)
 
     def has_asked(self, query_id: str) -> bool:
-        return any(call.query == query_id for call in self._calls.values())
+        return bool(self._by_query.get(query_id))
+
+    def key_for(self, query: Query, model: str) -> str:
+        """Lasts through lost calls and sittings. No other Run, Query, prompt or model has it."""
+        if (salt := self._journal.note(f"key/{query.id}") or self._journal.note("key")) is None:
+            self._journal.set_note("key", salt := secrets.token_hex())
+        return hashlib.sha256(ascii((salt, query.id, model, query.prompt)).encode()).hexdigest()
+
+    def change_key(self, query: Query) -> None:
+        self._journal.set_note(f"key/{query.id}", secrets.token_hex())
 
     def reword(self, query: Query) -> None:
         """A prompt that still waits in a file takes up new hints, and the journal must hold what is read."""
@@ -54,25 +70,32 @@ class Ledger:
     def open(self, query: Query, provider: str, worst_usd: float | None) -> Call:
         """Follows `wait_for_room` with no await between, or another call could take the room."""
         call = self._journal.record_call(query, provider, worst_usd)
-        self._calls[call.seq] = call
+        self._enter(call)
         self._in_flight.add(call.seq)
         return call
 
     def settle(self, call: Call, reply: Reply) -> None:
-        self._journal.record_reply(call, reply)
-        self._calls[call.seq] = dataclasses.replace(call, reply=reply)
+        self._journal.record_reply(call.seq, reply)
+        self._enter(dataclasses.replace(call, reply=reply))
 
     def refund(self, call: Call) -> None:
         self._journal.forget_call(call)
         del self._calls[call.seq]
+        self._by_query[call.query].remove(call.seq)
+        vars(self).pop("cost_usd", None)
 
     def land(self, call: Call) -> None:
         """The call is over. Unless it was settled or refunded, it keeps its worst-case charge."""
         self._in_flight.discard(call.seq)
         self._landed.set()
 
+    def _enter(self, call: Call) -> None:
+        self._calls[call.seq] = call
+        self._by_query[call.query].add(call.seq)
+        vars(self).pop("cost_usd", None)
+
     def _calls_of(self, query: Query) -> list[Call]:
-        return [call for call in self._calls.values() if call.query == query.id]
+        return [self._calls[seq] for seq in sorted(self._by_query.get(query.id, ()))]
 
     def _refusal(self, worst_usd: float | None) -> BudgetSpent | None:
         budget = self._budget

@@ -1,8 +1,10 @@
 """What a call costs: at the user's prices, or else by the offline table of `genai-prices`."""
 
+import dataclasses
 import importlib.util
 import math
 
+from burnish.core.query import Reply
 from burnish.llm.endpoint import MAX_TOKENS, Endpoint
 
 _FRAMING_TOKENS = 100
@@ -43,9 +45,14 @@ def worst_cost(endpoint: Endpoint, prompt: str) -> float | None:
     return cost(endpoint, _size(prompt) + _FRAMING_TOKENS, endpoint.max_tokens or MAX_TOKENS)
 
 
-def estimated_cost(endpoint: Endpoint, prompt: str, reply: str) -> float | None:
-    """For a provider that does not count tokens."""
-    return cost(endpoint, math.ceil(_size(prompt) / _BYTES_A_TOKEN), math.ceil(_size(reply) / _BYTES_A_TOKEN))
+def priced(endpoint: Endpoint, prompt: str, reply: Reply) -> Reply:
+    """Estimates where the provider does not count tokens."""
+    if reply.cost_usd is not None:
+        return reply
+    read, written = reply.input_tokens, reply.output_tokens
+    if read is None or written is None:
+        read, written = (math.ceil(_size(text) / _BYTES_A_TOKEN) for text in (prompt, reply.text))
+    return dataclasses.replace(reply, cost_usd=cost(endpoint, read, written))
 
 
 def _size(text: str) -> int:

@@ -1,11 +1,22 @@
 """Writes that a kill or a full disk cannot leave half done."""
 
 import contextlib
+import errno
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from burnish.core.errors import SetupError
+
+_LEAST_FREE_BYTES = 16 * 2**20
+
+
+class DiskFull(SetupError):
+    """Takes the path. Nothing that was stored is lost, so the work can go on once there is room."""
+
+    def __str__(self) -> str:
+        return f"Cannot write {self.args[0]}: the disk is full. Make room there, then resume or try again."
 
 
 @contextlib.contextmanager
@@ -13,7 +24,16 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(path) from error
         raise cannot_write(path, error.strerror or str(error)) from error
+
+
+def require_room(folder: Path) -> None:
+    """For when something has failed whose true cause may be the disk."""
+    with contextlib.suppress(OSError):
+        if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+            raise DiskFull(folder)
 
 
 def cannot_write(path: Path, cause: str) -> SetupError:

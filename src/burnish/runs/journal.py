@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,12 +45,11 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_query ON calls (query);
 """
-_JUDGED = "SELECT sources.source, program, verdict, key FROM verdicts JOIN sources ON verdicts.source = id"
+_JUDGED = "SELECT sources.source, program, verdict FROM verdicts JOIN sources ON verdicts.source = id"
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _DISK_TROUBLE = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
     sqlite3.SQLITE_IOERR,
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_READONLY,
@@ -77,6 +76,8 @@ class Journal:
         self._path = shown or path
         self._lock = threading.Lock()
         self._is_older = False
+        self._parsed: dict[int, Judged] = {}
+        """By row. A row never changes, and its number is never used again."""
         with _explained(path):
             self._db = sqlite3.connect(path, check_same_thread=False)
         with contextlib.ExitStack() as on_failure:
@@ -120,12 +121,21 @@ class Journal:
     def set_note(self, key: str, value: Any) -> None:
         self._rows("REPLACE INTO notes VALUES (?, ?)", key, strict_json.dumps(value))
 
+    def remark(self, text: str) -> None:
+        """The Run's result says it once."""
+        if text not in (known := self.note("remarks") or []):
+            self.set_note("remarks", [*known, text])
+
     def judged(self, key: str) -> list[Judged] | None:
-        return self._judged(self._rows(f"{_JUDGED} WHERE key = ? ORDER BY seq", key)) or None
+        with self._transaction() as db:
+            rows = db.execute("SELECT seq FROM verdicts WHERE key = ? ORDER BY seq", (key,)).fetchall()
+            return [self._judged(db, seq) for (seq,) in rows] or None
 
     def all_judged(self, wanted: Callable[[str], bool] = lambda _: True) -> list[Judged]:
         """`wanted` picks by key."""
-        return self._judged([row for row in self._rows(f"{_JUDGED} ORDER BY seq") if wanted(row[-1])])
+        with self._transaction() as db:
+            rows = db.execute("SELECT seq, key FROM verdicts ORDER BY seq").fetchall()
+            return [self._judged(db, seq) for seq, key in rows if wanted(key)]
 
     def record_judged(self, key: str, judged: Sequence[Judged]) -> None:
         """Replaces whatever the key held."""
@@ -152,6 +162,19 @@ class Journal:
     def queries(self) -> list[Query]:
         return [Query(*row) for row in self._rows("SELECT id, role, prompt FROM queries ORDER BY rowid")]
 
+    def query_ids(self) -> list[str]:
+        """Of each call, in order."""
+        return [query for (query,) in self._rows("SELECT query FROM calls ORDER BY seq")]
+
+    def has_query(self, prefix: str) -> bool:
+        """Whether an id starts so, even of a Query whose calls were all refused."""
+        return bool(self._rows("SELECT 1 FROM queries WHERE id GLOB ? LIMIT 1", f"{prefix}*"))
+
+    def last_called(self, query_ids: Iterable[str | None]) -> str | None:
+        statement = "SELECT seq, query FROM calls WHERE query = ?"
+        calls = [row for query_id in query_ids for row in self._rows(statement, query_id)]
+        return max(calls)[1] if calls else None
+
     def calls(self) -> list[Call]:
         rows = self._rows("SELECT seq, query, provider, reserved_usd, reply FROM calls ORDER BY seq")
         return [
@@ -172,8 +195,8 @@ class Journal:
         prompt = _encodable(query.prompt)
         self._rows("UPDATE queries SET prompt = ? WHERE id = ? AND prompt != ?", prompt, query.id, prompt)
 
-    def record_reply(self, call: Call, reply: Reply) -> None:
-        self._rows("UPDATE calls SET reply = ? WHERE seq = ?", strict_json.dumps(reply), call.seq)
+    def record_reply(self, seq: int, reply: Reply) -> None:
+        self._rows("UPDATE calls SET reply = ? WHERE seq = ?", strict_json.dumps(reply), seq)
 
     def forget_call(self, call: Call) -> None:
         """For a call that is known to have cost nothing."""
@@ -207,11 +230,12 @@ class Journal:
         except (ValueError, TypeError) as error:
             raise damaged(self._path, f"a stored {kind.__name__} cannot be read: {error}") from error
 
-    def _judged(self, rows: list[Any]) -> list[Judged]:
-        return [
-            Judged(self._read(Program, program, source=source), self._read(Verdict, verdict))
-            for source, program, verdict, _ in rows
-        ]
+    def _judged(self, db: sqlite3.Connection, seq: int) -> Judged:
+        if seq not in self._parsed:
+            source, program, verdict = db.execute(f"{_JUDGED} WHERE seq = ?", (seq,)).fetchone()
+            found = Judged(self._read(Program, program, source=source), self._read(Verdict, verdict))
+            self._parsed[seq] = found
+        return self._parsed[seq]
 
 
 def damaged(path: Path, cause: str) -> UsageError:
@@ -234,7 +258,10 @@ def _explained(path: Path) -> Iterator[None]:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in _DAMAGE:
             raise damaged(path, str(error)) from error
+        if code == sqlite3.SQLITE_FULL:
+            raise disk.DiskFull(path) from error
         if code in _DISK_TROUBLE:
+            disk.require_room(path.parent)
             raise disk.cannot_write(path, str(error)) from error
         raise
 

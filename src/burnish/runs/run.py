@@ -19,6 +19,7 @@ from burnish.core.result import FORMAT, Result
 from burnish.core.settings import Settings
 from burnish.runs import disk, strict_json
 from burnish.runs.journal import Journal, damaged, require_known_format
+from burnish.runs.reserve import Reserve
 
 JOURNAL = "journal.db"
 MODEL = "model.py"
@@ -33,6 +34,7 @@ class Run:
     def __init__(self, folder: Path, journal: Journal, lock: BinaryIO) -> None:
         self.folder = folder
         self.journal = journal
+        self.reserve = Reserve(folder)
         self._lock = lock
 
     @classmethod
@@ -99,6 +101,8 @@ class Run:
             if first:
                 first()
             run = cls(folder, Journal(folder / JOURNAL), lock)
+            on_failure.callback(run.journal.close)
+            run.reserve.recover(run.journal)
             on_failure.pop_all()
         return run
 
@@ -112,6 +116,7 @@ class Run:
     def close(self) -> None:
         if not self._lock.closed:
             with self._lock:
+                self.reserve.release()
                 self.journal.close()
 
     def __enter__(self) -> Self:

@@ -6,8 +6,9 @@ never by the order in which calls end, so a resumed search finds its answers in 
 
 import asyncio
 import contextlib
+import functools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from burnish.agents import brainstormer, fixer, optimizer
@@ -20,6 +21,7 @@ from burnish.core.verdict import Judged
 from burnish.llm.code import Code, find_code, find_cuda
 from burnish.problems.cuda import kernel_in, program_from_text
 from burnish.search.gathering import gathered
+from burnish.search.memo import remembered
 from burnish.search.reports import reports_on
 
 
@@ -73,19 +75,9 @@ class Frame:
     async def develop(self, candidate: Candidate) -> Judged | None:
         """Has the candidate written, judged and, while it is broken, repaired. None if it stays broken."""
         async with self._lanes:
-            query = optimizer.query(
-                candidate.id,
-                self.task,
-                idea=candidate.idea,
-                seed=candidate.seed,
-                reports=await self._reports_for(candidate.id, candidate.seed),
-                peers=candidate.peers,
-                inspirations=candidate.inspirations,
-                has_fixer=self._repairs > 0,
-            )
-            if not (code := await self.write(query)):
+            if not (code := await self.write(candidate.id, lambda: self._to_draft(candidate))):
                 return None
-            judged = await self.judge(code, query, candidate.label, candidate.seed or self.task.start)
+            judged = await self.judge(code, candidate.id, candidate.label, candidate.seed or self.task.start)
             return await self.repair(candidate, judged, code)
 
     async def repair(self, candidate: Candidate, judged: Judged, code: Code | None = None) -> Judged | None:
@@ -95,27 +87,46 @@ class Frame:
             if judged.verdict.correct:
                 break
             query_id = f"{candidate.id}-fix{repair}"
-            reports = await self._reports(query_id, judged, ("debugger", "notes"))
-            query = fixer.query(query_id, self.task, code, judged.verdict, reports)
-            if repaired := await self.write(query):
+            if repaired := await self.write(
+                query_id, functools.partial(self._to_fix, query_id, code, judged)
+            ):
                 code = repaired
-                judged = await self.judge(code, query, f"{candidate.label}, repair {repair}", judged)
+                judged = await self.judge(code, query_id, f"{candidate.label}, repair {repair}", judged)
         return judged if judged.verdict.correct else None
 
-    async def write(self, query: Query) -> Code | None:
-        reply, problem = await self._lab.ask(query), self.task.problem
-        if problem.kind == "cuda":
-            return find_cuda(reply, kernel_in(problem.source).spec.kernel)
-        return find_code(reply, problem.source)
+    async def write(self, query_id: str, query: Callable[[], Awaitable[Query]]) -> Code | None:
+        async def ask_and_read() -> Code | None:
+            reply, problem = await self._lab.ask(await query()), self.task.problem
+            if problem.kind == "cuda":
+                return find_cuda(reply, kernel_in(problem.source).spec.kernel)
+            return find_code(reply, problem.source)
 
-    async def judge(self, code: Code, query: Query, label: str, parent: Judged | None) -> Judged:
+        return await remembered(self._lab, query_id, Code, ask_and_read)
+
+    async def judge(self, code: Code, query_id: str, label: str, parent: Judged | None) -> Judged:
         problem, parent_id = self.task.problem, parent.program.id if parent else None
         source = program_from_text(problem, code.source) if problem.kind == "cuda" else code.source
-        program = Program(source, "agent", label, parent=parent_id, query=query.id)
+        program = Program(source, "agent", label, parent=parent_id, query=query_id)
         # Models repeat themselves. Keyed by its source, a repeat gets the first Verdict from the journal.
         async with self._judging[program.id]:
             (judged,) = await self._lab.judge(f"agent/{program.id}", [program])
         return judged
+
+    async def _to_draft(self, candidate: Candidate) -> Query:
+        return optimizer.query(
+            candidate.id,
+            self.task,
+            idea=candidate.idea,
+            seed=candidate.seed,
+            reports=await self._reports_for(candidate.id, candidate.seed),
+            peers=candidate.peers,
+            inspirations=candidate.inspirations,
+            has_fixer=self._repairs > 0,
+        )
+
+    async def _to_fix(self, query_id: str, code: Code, judged: Judged) -> Query:
+        reports = await self._reports(query_id, judged, ("debugger", "notes"))
+        return fixer.query(query_id, self.task, code, judged.verdict, reports)
 
     def _as_written(self, program: Program) -> Code:
         if self.task.problem.kind == "cuda":

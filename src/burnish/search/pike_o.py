@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from burnish.core.errors import Halt
+from burnish.core.errors import BurnishError
 from burnish.core.protocols import Lab
 from burnish.core.settings import Settings
 from burnish.core.verdict import Judged
@@ -32,8 +32,8 @@ class PikeO:
         flight: deque[_Iteration] = deque()
         try:
             await self._evolve(lab, Frame(lab, start, self.settings.pike.repairs), flight)
-        except Halt as halt:
-            await gathered([_raising(halt), *(iteration.child for iteration in flight)])
+        except BurnishError as error:  # The calls in flight are paid for.
+            await gathered([_raising(error), *(iteration.child for iteration in flight)])
             raise
         finally:
             for iteration in flight:
@@ -82,5 +82,5 @@ def _begun(
     return _Iteration(asyncio.create_task(work), island, repairs_an_edit)
 
 
-async def _raising(halt: Halt) -> NoReturn:
-    raise halt
+async def _raising(error: BurnishError) -> NoReturn:
+    raise error

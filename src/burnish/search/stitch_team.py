@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from burnish.agents import coder, planner, verifier
-from burnish.agents.state import Agenda, Attempt, State
+from burnish.agents.state import Agenda, Attempt, Review, State
 from burnish.agents.structured import Malformed, Rejected
 from burnish.core.protocols import Lab
 from burnish.core.query import Query, Reply
@@ -21,6 +21,7 @@ from burnish.llm.prose import answer
 from burnish.problems.cuda import kernel_in
 from burnish.search.frame import Frame
 from burnish.search.gathering import gathered
+from burnish.search.memo import remembered
 from burnish.search.reports import reports_on
 
 T = TypeVar("T")
@@ -54,36 +55,48 @@ class Team:
     async def plan(self, place: str, state: State) -> Agenda:
         self._lab.announce("StitchCUDA: planning")
         key = f"{place}-plan"
-        passages = await self._lab.look_up(key, planner.words(self._task, state))
-        query = partial(
-            planner.query, task=self._task, state=state, language=self._language, passages=passages
-        )
-        return await self._read(key, query, planner.agenda) or planner.DEFAULT
+
+        async def ask() -> Agenda | None:
+            passages = await self._lab.look_up(key, planner.words(self._task, state))
+            query = partial(
+                planner.query, task=self._task, state=state, language=self._language, passages=passages
+            )
+            return await self._read(key, query, planner.agenda)
+
+        return await remembered(self._lab, key, Agenda, ask) or planner.DEFAULT
 
     async def code(self, place: str, state: State) -> Attempt | None:
         label = f"StitchCUDA iteration {len(state.history) + 1}"
         self._lab.announce(label)
-        query = coder.query(f"{place}-code", self._task, state, self._language)
-        if not (code := await self._frame.write(query)):
+        key = f"{place}-code"
+
+        async def query() -> Query:
+            return coder.query(key, self._task, state, self._language)
+
+        if not (code := await self._frame.write(key, query)):
             return None
         parent = state.current or state.start
-        judged = await self._frame.judge(code, query, label, parent.judged if parent else None)
+        judged = await self._frame.judge(code, key, label, parent.judged if parent else None)
         if state.iterations_left == 1:  # Nobody would read its reports.
             return Attempt(code, judged, ())
         return await self._examine(f"{place}-verify", code, judged)
 
     async def verify(self, place: str, state: State, attempt: Attempt) -> Attempt:
         key = f"{place}-verify"
-        passages = await self._lab.look_up(key, verifier.words(state, attempt))
-        query = partial(
-            verifier.query,
-            task=self._task,
-            state=state,
-            attempt=attempt,
-            language=self._language,
-            passages=passages,
-        )
-        review = await self._read(key, query, verifier.review) or verifier.default(state, attempt)
+
+        async def ask() -> Review | None:
+            passages = await self._lab.look_up(key, verifier.words(state, attempt))
+            query = partial(
+                verifier.query,
+                task=self._task,
+                state=state,
+                attempt=attempt,
+                language=self._language,
+                passages=passages,
+            )
+            return await self._read(key, query, verifier.review)
+
+        review = await remembered(self._lab, key, Review, ask) or verifier.default(state, attempt)
         return replace(attempt, review=verifier.overruled(review, attempt.judged.verdict))
 
     async def _examine(self, reader: str, code: Code, judged: Judged) -> Attempt:

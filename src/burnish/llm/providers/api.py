@@ -17,12 +17,13 @@ from burnish.core.errors import LlmRefused, SetupError, Stopped
 from burnish.core.query import Query, Reply
 from burnish.llm import pricing
 from burnish.llm.endpoint import Endpoint
-from burnish.llm.failure import AttemptFailed
+from burnish.llm.failure import AttemptFailed, ReplyTooLarge
+from burnish.llm.providers.bounded import BoundedClient
 
 _NO_KEY = "no-key"
 """The clients insist on a key, and look for the user's own if they get none."""
 _PLAIN_HEADER = re.compile(
-    r"host|connection|user-agent|accept.*|content-.*|x-stainless-.*|anthropic-(version|beta)"
+    r"host|connection|user-agent|accept.*|content-.*|x-stainless-.*|anthropic-(version|beta)|idempotency-key"
 )
 _TOO_LONG = re.compile(
     r"context[ _-](length|size|window)|(prompt|input) is too long|max(imum)?[ _-]model[ _-]len"
@@ -56,7 +57,7 @@ def http_client(
             del request.headers[name]
         request.headers.update(credentials)
 
-    client = httpx2.AsyncClient(
+    client = BoundedClient(
         timeout=httpx2.Timeout(endpoint.timeout + 1, connect=15),
         limits=httpx2.Limits(max_connections=None),
         event_hooks={"request": [keep_the_account_private] if endpoint.url else []},
@@ -80,11 +81,14 @@ class Api:
 
     async def complete(self, query: Query) -> Reply:
         request = ModelRequest.user_text_prompt(query.prompt.encode(errors="replace").decode())
+        settings = self._settings.copy()
+        if query.key:
+            settings["extra_headers"] = {"Idempotency-Key": query.key}
         try:
-            response = await model_request(
-                self._model, [request], model_settings=self._settings, instrument=False
-            )
+            response = await model_request(self._model, [request], model_settings=settings, instrument=False)
         except (exceptions.AgentRunError, exceptions.UserError) as error:
+            if _is_too_large(error):
+                raise ReplyTooLarge from None
             if reason := _why_this_prompt_is_refused(error):
                 return Reply("", self._endpoint.model, 0, 0, finish_reason=reason)
             raise self._explain(error) from None
@@ -124,8 +128,13 @@ class Api:
             case exceptions.ModelQuotaExceededError():
                 return Stopped(f"{name} is out of credit ({said}). Add some, then run `burnish resume`.")
             case exceptions.ModelHTTPError(status_code=status) if status >= 500 or status in (408, 409, 429):
-                billed = error.in_stream or status in _GATEWAY_TIMEOUTS
-                return AttemptFailed(said, maybe_billed=billed, busy=True, retry_after=error.retry_after)
+                return AttemptFailed(
+                    said,
+                    maybe_billed=error.in_stream or status in _GATEWAY_TIMEOUTS,
+                    busy=True,
+                    retry_after=error.retry_after,
+                    may_be_kept=status >= 500,
+                )
             case (
                 exceptions.ModelHTTPError() | exceptions.ModelRequestRejectedError() | exceptions.UserError()
             ):
@@ -143,6 +152,11 @@ class Api:
         if self._key != _NO_KEY:
             text = text.replace(self._key, "[key]")
         return " ".join(text.split())[:300].rstrip(".")
+
+
+def _is_too_large(error: BaseException | None) -> bool:
+    """The clients take whatever their transport raises for a broken connection."""
+    return error is not None and (isinstance(error, ReplyTooLarge) or _is_too_large(error.__cause__))
 
 
 def _message(body: object) -> object:

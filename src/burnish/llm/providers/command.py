@@ -9,18 +9,20 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from burnish.core.errors import LlmRefused, SetupError, UsageError
+from burnish.core.limits import REPLY_BYTES
 from burnish.core.query import Query, Reply
 from burnish.llm.endpoint import Endpoint
-from burnish.llm.failure import AttemptFailed
+from burnish.llm.failure import AttemptFailed, ReplyTooLarge
 from burnish.runs import disk
 
-_MOST_OUTPUT_BYTES = 16 << 20
+_MOST_STDERR_BYTES = 16 << 20
 _CANNOT_RUN = (126, 127)
 """The shell's exit codes for a command that is not executable, or not found."""
 
@@ -33,12 +35,12 @@ class Command:
         # Files, unlike pipes, neither fill up nor stay open in a daemon that the command leaves behind.
         with contextlib.ExitStack() as files:
             with disk.writing(Path(tempfile.gettempdir())):
-                stdin, stdout, stderr = (files.enter_context(tempfile.TemporaryFile()) for _ in range(3))
+                stdin, stdout, stderr = (files.enter_context(_scratch_file()) for _ in range(3))
                 stdin.write(query.prompt.encode(errors="replace"))
                 stdin.seek(0)
             status = await self._run(query, stdin, stdout, stderr)
             if status == 0:
-                return Reply(_tail(stdout, _MOST_OUTPUT_BYTES), model="command")
+                return Reply(_tail(stdout, REPLY_BYTES), model="command")
             said = " ".join((_tail(stderr, 400) or _tail(stdout, 400)).split()) or "it printed nothing"
         if status in _CANNOT_RUN:
             raise LlmRefused(f"The LLM command cannot be run: {said}. Check the command in --llm.")
@@ -56,16 +58,40 @@ class Command:
             start_new_session=True,
         )
         try:
-            while (status := process.poll()) is None:
-                if _size(stdout) + _size(stderr) > _MOST_OUTPUT_BYTES:
-                    raise AttemptFailed(f"it printed over {_MOST_OUTPUT_BYTES >> 20} MB", maybe_billed=True)
-                await asyncio.sleep(0.02)
-            return status
+            with _killed_with_this_process(process.pid):
+                while True:
+                    status = process.poll()
+                    if _size(stdout) > REPLY_BYTES:
+                        raise ReplyTooLarge
+                    if status is not None:
+                        return status
+                    if _size(stderr) > _MOST_STDERR_BYTES:
+                        cause = f"it printed over {_MOST_STDERR_BYTES >> 20} MiB of errors"
+                        raise AttemptFailed(cause, maybe_billed=True)
+                    await asyncio.sleep(0.02)
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+
+
+def _scratch_file() -> IO[bytes]:
+    """In memory where the system can do that, so that a full disk does not cut a paid reply short."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("burnish-llm"), "w+b")
+    return tempfile.TemporaryFile()
+
+
+@contextlib.contextmanager
+def _killed_with_this_process(group: int) -> Iterator[None]:
+    """A shell waits on a pipe, which closes however this process dies."""
+    script = f"read _; kill -s KILL -- -{group}"
+    with subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _size(file: IO[bytes]) -> int:

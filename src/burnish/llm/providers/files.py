@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from burnish.core.errors import UsageError, Waiting
+from burnish.core.limits import REPLY_BYTES
 from burnish.core.query import Query, Reply
 from burnish.llm.endpoint import Endpoint
+from burnish.llm.failure import ReplyTooLarge
 from burnish.runs import disk
+
+_FILE_BYTES = 4 * REPLY_BYTES + 2
+"""UTF-16 takes a mark, and up to four bytes for the end of a line."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class Files:
     async def complete(self, query: Query) -> Reply:
         path = self.exchange / f"{query.id}.reply.md"
         try:
-            return Reply(_decode(path.read_bytes()), model="files")
+            return Reply(_decode(_read(path)), model="files")
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -30,6 +35,15 @@ class Files:
             "Prompts are waiting in the Run's exchange folder. "
             "Put an ID.reply.md beside each ID.prompt.md, then go on with `burnish resume`."
         )
+
+
+def _read(path: Path) -> bytes:
+    if path.is_fifo():  # Opening it would block the Run, and Ctrl-C with it.
+        raise UsageError(f"{path} is a pipe. Put the reply in a plain file, or use --llm command:CMD.")
+    with path.open("rb") as file:
+        if len(data := file.read(_FILE_BYTES + 1)) > _FILE_BYTES:
+            raise ReplyTooLarge
+    return data
 
 
 def _decode(data: bytes) -> str:
