@@ -1,14 +1,21 @@
 """The real clients against a server on loopback."""
 
+import contextlib
 import json
+import signal
 import socket
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from burnish.core.errors import SetupError, Stopped
+from burnish.core.limits import REPLY_BYTES
 from burnish.llm.asker import Asker
+from burnish.runs.run import Run, read_result
+from tests.api.scripted import Scripted, burnish
+from tests.api.test_interruptions import interrupted
 from tests.llm.asking import ask_all, ask_and_cancel, query, settings
 
 CHAT = {
@@ -53,6 +60,7 @@ GEMINI = {
 ANSWERS = {"completions": CHAT, "responses": RESPONSES, "messages": MESSAGES, "generateContent": GEMINI}
 SPECS = ["openai:some-model", "anthropic:claude-sonnet-4-6", "google:gemini-2.5-flash"]
 HANG = (0, None)
+DROP, ENDLESS, ENDLESS_ZIPPED = "drop", "endless", "endless, zipped"
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(deprecated|retire)")
 
@@ -66,12 +74,26 @@ class Handler(BaseHTTPRequestHandler):
         if (status, answer) == HANG:
             self.server.closing.wait()
             return
+        if answer in (DROP, ENDLESS, ENDLESS_ZIPPED):
+            return self.never_finish(status, answer)
         data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("content-type", "text/html" if data.startswith(b"<") else "application/json")
         self.send_header("content-length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
+
+    def never_finish(self, status, how):
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(2**50))
+        self.send_header("content-encoding", "gzip" if how == ENDLESS_ZIPPED else "identity")
+        self.end_headers()
+        zipper, chunk = zlib.compressobj(wbits=31), b" " * 2**20
+        with contextlib.suppress(ConnectionError):
+            while how != DROP:
+                zipped = how == ENDLESS_ZIPPED and zipper.compress(chunk) + zipper.flush(zlib.Z_SYNC_FLUSH)
+                self.wfile.write(zipped or chunk)
 
     def log_message(self, *args):
         pass
@@ -210,6 +232,62 @@ def test_an_answer_that_is_not_the_apis_is_no_crash(run, server, spec, answer):
     server.script = [(200, answer)]
     outcome = ask(run, spec, url=server.url, retries=0)
     assert isinstance(outcome, Stopped) or outcome.text == ""
+
+
+@pytest.mark.parametrize("spec", SPECS)
+@pytest.mark.parametrize("how", [ENDLESS, ENDLESS_ZIPPED])
+def test_an_endless_reply_is_an_empty_one_at_its_worst_cost(run, server, spec, how):
+    server.script = [(200, how)]
+    reply = ask(run, spec, url=server.url, input_price=1.0, output_price=1.0)
+    assert (reply.text, reply.finish_reason, len(server.requests)) == ("", "too_large", 1)
+    assert reply.cost_usd == run.journal.calls()[0].reserved_usd > 0
+    assert "4 MiB" in run.journal.note("remarks")[0]
+
+
+@pytest.mark.parametrize(("size", "reason"), [(REPLY_BYTES, "stop"), (REPLY_BYTES + 1, "too_large")])
+def test_the_limit_is_on_the_text_however_it_is_escaped(run, server, size, reason):
+    choice = CHAT["choices"][0] | {"message": {"role": "assistant", "content": "\x01" * size}}
+    server.script = [(200, CHAT | {"choices": [choice]})]
+    reply = ask(run, url=server.url)
+    assert (reply.finish_reason, reply.output_tokens) == (reason, 200)
+    assert len(reply.text) == (size if reason == "stop" else 0)
+
+
+def test_an_endless_error_page_is_still_that_error(run, server):
+    server.script = [(503, ENDLESS)]
+    assert ask(run, url=server.url, max_queries=1).text == "Fast."
+
+
+def keys(server):
+    return [headers["idempotency-key"] for _, headers, _ in server.requests]
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_lost_call_counts_and_is_sent_again_under_its_key(run, server, spec):
+    server.script = [(200, DROP), error(429, "Slow down"), (200, DROP)]
+    assert isinstance(ask(run, spec, url=server.url, retries=2), Stopped)
+    assert ask(run, spec, url=server.url).text == "Fast."
+    assert [bool(call.reply) for call in run.journal.calls()] == [False, False, True]
+    assert keys(server) == keys(server)[:1] * 4
+
+
+def test_no_key_serves_another_query_or_run_or_outlasts_a_servers_error(run, server, tmp_path):
+    server.script = [error(500, "Oops")]
+    ask_all(Asker(run, settings(url=server.url)), query(1), query(2))
+    with Run.create(tmp_path / "other", run.journal.problem, run.journal.settings) as other:
+        ask_all(Asker(other, settings(url=server.url)), query(1), query(2))
+    assert len(set(keys(server))) == 5
+
+
+def test_ctrl_c_ends_a_run_that_endless_429s_keep_waiting(server, tmp_path):
+    server.script = [error(429, "Slow down")] * 100
+    llm = Scripted(tmp_path)
+    arguments = [*llm.optimize_arguments("openai:m"), "--llm-url", server.url, "--set", "llm.backoff=60"]
+    code, printed = interrupted(llm, arguments, signal.SIGINT, lambda _: server.requests)
+    assert (code, len(server.requests)) == (3, 1) and "Traceback" not in printed
+    stopped = burnish("resume", llm.run, "--set", "llm.backoff=0")
+    assert stopped.returncode == 3 and "HTTP 429" in read_result(llm.run).reason
+    assert (len(server.requests), read_result(llm.run).queries) == (8, 0)
 
 
 def test_a_closed_port_stops_the_run_and_costs_nothing(run):

@@ -1,8 +1,12 @@
+import subprocess
+import sys
+
 import psutil
 
 from burnish.core.errors import SetupError, Stopped
 from burnish.llm.asker import Asker
 from tests.llm.asking import ask_all, ask_and_cancel, query, settings
+from tests.processes import wait_until
 
 
 def ask(run, line, prompt="hello", **llm):
@@ -47,6 +51,19 @@ def test_cancelling_kills_the_grandchildren_too(run, tmp_path):
 
     assert ask_and_cancel(asker, started)
     assert ends(sleepers[0])
+
+
+def test_a_killed_driver_takes_the_command_with_it():
+    script = (
+        "import asyncio; from burnish.core.query import Query; "
+        "from burnish.llm.providers.command import Command; "
+        "asyncio.run(Command('sleep 600 & wait').complete(Query('q', 'fixer', '')))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]) as driver:
+        wait_until(lambda: len(psutil.Process(driver.pid).children(recursive=True)) == 3)
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+    assert [ends(process) for process in family] == [True] * 3
 
 
 def ends(process):

@@ -9,28 +9,38 @@ from burnish.core.verdict import Judged
 
 class Standings:
     def __init__(self, judged: list[Judged], is_shipped: Callable[[Program], bool]) -> None:
-        self._judged, self._is_shipped = judged, is_shipped
+        self._is_shipped = is_shipped
+        self._refuted: set[str | None] = set()
+        self._winners: list[Judged] = []
+        self._shippable: list[Judged] = []
+        self.add(judged)
 
     def add(self, fresh: list[Judged]) -> None:
-        self._judged += fresh
+        for item in fresh:
+            program = item.program
+            if not item.verdict.correct:
+                self._refuted |= {program.id, program.parent} if self._is_shipped(program) else {program.id}
+            if (wins := item.beats(None)) or item.is_inconclusive:
+                self._winners.append(item)
+            if wins and program.origin != "reference" and not self.lacks_guards(program):
+                self._shippable.append(item)
 
     def refuted(self) -> set[str | None]:
         """By id. One failure outweighs any number of correct Verdicts on the same Program."""
-        failed = [item.program for item in self._judged if not item.verdict.correct]
-        return {p.id for p in failed} | {p.parent for p in failed if self._is_shipped(p)}
+        return self._refuted
 
     def winners(self) -> list[Judged]:
         """Fastest first."""
-        refuted = self.refuted()
-        winners = [item for item in self._judged if item.beats(None) or item.is_inconclusive]
-        return sorted((w for w in winners if w.program.id not in refuted), key=lambda item: -item.speed)
+        return self._ranked(self._winners)
 
     def lacks_guards(self, program: Program) -> bool:
         return program.origin in ("agent", "user") and not program.steps and not self._is_shipped(program)
 
     def best_to_ship(self) -> Judged | None:
-        ours = (w for w in self.winners() if w.program.origin != "reference")
-        return next((w for w in ours if w.beats(None) and not self.lacks_guards(w.program)), None)
+        return next(iter(self._ranked(self._shippable)), None)
+
+    def _ranked(self, judged: list[Judged]) -> list[Judged]:
+        return sorted((x for x in judged if x.program.id not in self._refuted), key=lambda x: -x.speed)
 
 
 def tally(judged: list[Judged]) -> str:

@@ -1,5 +1,6 @@
 """A Program: one Python source file that defines `ModelNew`."""
 
+import functools
 import hashlib
 import re
 from dataclasses import dataclass
@@ -20,11 +21,11 @@ class Program:
     query: str | None = None
     """The id of the Query whose reply it came from."""
 
-    @property
+    @functools.cached_property
     def id(self) -> str:
         return hashlib.sha256(self.source.encode(errors="replace")).hexdigest()[:16]
 
-    @property
+    @functools.cached_property
     def needs_compiler(self) -> bool:
         """Whether its first call in a new process runs Inductor."""
         return bool(re.search(r"torch\.compile\(|@torch\.compile\b", self.source))
