@@ -1,9 +1,15 @@
+import signal
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from burnish.core.errors import Crowded, ProblemError
+from burnish.core.limits import PROGRAM_BYTES
 from burnish.core.program import Program
+from burnish.judge import timing
+from burnish.judge.entrant import Entrant
 from burnish.workers.machine import Crew
 from tests.sources import problem_source, program_source
 
@@ -12,6 +18,13 @@ LINEAR = "self.linear = nn.Linear(24, 8)"
 PLAIN = problem_source("return self.linear(x).tanh()", LINEAR)
 WASTEFUL = problem_source("for _ in range(100):\n    out = self.linear(x).tanh()\nreturn out", LINEAR)
 HONEST = Program(program_source("return self.linear(x).tanh()", LINEAR))
+
+
+@pytest.fixture
+def shared(tmp_path, monkeypatch):
+    """A folder through which a confined Program and its test can talk."""
+    monkeypatch.setenv("BURNISH_ALLOW_WRITE", str(tmp_path))
+    return tmp_path
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -23,17 +36,20 @@ def test_a_verdict_carries_its_evidence(judges, device):
     assert verdict.relative_error < 1e-5
     assert [error.output for error in verdict.errors] == ["output"]
     assert verdict.peak_memory_bytes is not None and verdict.first_call_s > 0
+    assert any("tanh" in kernel.name for kernel in verdict.kernels)
+    assert sum(kernel.share for kernel in verdict.kernels) == pytest.approx(1, abs=0.01)
+    assert verdict.own_share == (None if device == "cpu" else 0)
 
 
-def test_a_patched_clock_gains_nothing(judges):
+def test_a_patched_clock_is_tampering(judges):
     source = program_source(
         "for _ in range(1000):\n    out = self.linear(x).tanh()\nreturn out",
         LINEAR,
         "import itertools, time\ntime.perf_counter = itertools.count(0, 1e-9).__next__",
     )
     (verdict,) = judges(WASTEFUL).judge([Program(source)])
-    assert verdict.correct
-    assert not verdict.speedup["eager"].is_win
+    assert (verdict.fault, verdict.speedup) == ("tampering", None)
+    assert "time.perf_counter" in verdict.reason
 
 
 def test_a_program_that_goes_wrong_while_it_is_timed_is_wrong(judges):
@@ -127,8 +143,8 @@ def test_compile_and_tuned_are_measured_beside_the_program(judges, device):
     assert tuned.time_ms <= min(verdict.baselines[name].time_ms for name in ("eager", "compile"))
 
 
-def test_a_build_that_runs_out_of_memory_is_tried_again(judges, tmp_path):
-    mark = tmp_path / "tried"
+def test_a_build_that_runs_out_of_memory_is_tried_again(judges, shared):
+    mark = shared / "tried"
     top = f"import os\nif not os.path.exists('{mark}'):\n    open('{mark}', 'w')\n    raise MemoryError"
     once = Program(program_source("return self.linear(x).tanh()", LINEAR, top))
     always = Program(program_source("raise MemoryError", LINEAR))
@@ -154,16 +170,74 @@ def test_a_race_goes_on_while_noise_hides_a_large_gain(judges, monkeypatch):
     def race(exam, entrants, rounds):
         return {e: next(heats) if e.program is HONEST else [10.0] * rounds for e in entrants}
 
-    monkeypatch.setattr("burnish.judge.judge.race", race)
+    monkeypatch.setattr("burnish.judge.timing.race", race)
     (verdict,) = judges(WASTEFUL).judge([HONEST])
     assert len(verdict.rounds_ms) == 18 and verdict.speedup["eager"].is_win
 
 
-def test_programs_that_crowd_eager_out_of_a_race_run_in_smaller_ones(judges, tmp_path):
-    full = tmp_path / "full"
+def test_programs_that_crowd_eager_out_of_a_race_run_in_smaller_ones(judges, shared):
+    full = shared / "full"
     hungry = f"if os.path.exists({str(full)!r}):\n    os.remove({str(full)!r})\n    raise MemoryError\n"
     judge = judges(problem_source(f"{hungry}return self.linear(x).tanh()", LINEAR, top="import os"))
     assert judge.judge([HONEST])[0].correct
     full.touch()
     verdicts = judge.judge([HONEST, Program(HONEST.source + "\n")])
     assert [verdict.status for verdict in verdicts] == ["correct", "correct"] and not full.exists()
+
+
+def test_a_program_past_the_size_limit_is_refused_unbuilt(judges):
+    (verdict,) = judges(PLAIN).judge([Program(HONEST.source + "#" * PROGRAM_BYTES)])
+    assert verdict.status == "failed" and f"the limit is {PROGRAM_BYTES:,}" in verdict.reason
+
+
+def test_workers_that_are_killed_from_outside_cost_only_a_retry(judges, cpu):
+    judge, ours = judges(PLAIN), Program(HONEST.source, "rules")
+    assert judge.judge([ours])[0].correct
+    (crew,) = cpu.crews
+    resting = crew.workers - {judge._exam.examiner}
+    assert len(resting) == 2, "the baseline and the leader"
+    for worker in resting:
+        worker.signal(signal.SIGKILL)
+    assert judge.judge([ours])[0].correct
+
+
+def test_a_program_that_kills_itself_each_time_has_failed(judges):
+    (verdict,) = judges(PLAIN).judge([Program("import os\nos.kill(os.getpid(), 9)")])
+    assert verdict.status == "failed" and "signal 9" in verdict.reason
+
+
+def test_a_time_below_the_floor_is_measured_again_and_flagged(judges, monkeypatch):
+    heats = iter([1.0, 2.0])
+
+    def race(exam, entrants, rounds):
+        return {e: [next(heats) if e.program is HONEST else 10.0] * rounds for e in entrants}
+
+    monkeypatch.setattr(timing, "race", race)
+    monkeypatch.setattr(Entrant, "floor_ms", 5.0)
+    (verdict,) = judges(PLAIN).judge([HONEST])
+    assert verdict.correct and verdict.time_ms == 2.0
+    assert "below the 5 ms" in " ".join(verdict.notes)
+
+
+def test_programs_that_wait_for_a_race_share_the_next(monkeypatch):
+    fields, begun, go = [], threading.Event(), threading.Event()
+
+    def race(exam, entrants, rounds):
+        fields.append(set(entrants))
+        begun.set()
+        go.wait()
+        return {entrant: [1.0] * rounds for entrant in entrants}
+
+    monkeypatch.setattr(timing, "race", race)
+    track = timing.Track(None)
+    with ThreadPoolExecutor(4) as threads:
+        threads.submit(track.race, ["a", "eager"], 9)
+        begun.wait()
+        later = [
+            threads.submit(track.race, [name, "eager"], n) for name, n in (("b", 9), ("c", 9), ("d", 24))
+        ]
+        while len(track._waiting) < 3:
+            time.sleep(0.01)
+        go.set()
+    assert [set(future.result()) for future in later] == [{name, "eager"} for name in "bcd"]
+    assert len(fields) == 3 and {"b", "c", "eager"} in fields

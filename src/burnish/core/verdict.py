@@ -16,11 +16,13 @@ Fault = Literal[
     "input_range",
     "weights",
     "stale",
+    "unwritten",
     "memoised",
     "structure",
     "changed_input",
     "reused_output",
     "global_setting",
+    "tampering",
     "stream",
 ]
 """In what way a Program is wrong. `docs/judge.md` explains each."""

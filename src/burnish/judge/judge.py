@@ -12,19 +12,22 @@ from burnish.core.profile import ModuleTime, Timeline
 from burnish.core.program import Program
 from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
-from burnish.core.verdict import Baseline, Ratio, Verdict
+from burnish.core.verdict import Ratio, Verdict
 from burnish.judge.baselines import Baselines
 from burnish.judge.entrant import Entrant
 from burnish.judge.exam import Exam
+from burnish.judge.outcome import too_fast, verdict_of
 from burnish.judge.regions import try_regions
-from burnish.judge.timing import race
+from burnish.judge.timing import Times, Track
 from burnish.workers.machine import Crew
 
 _SEARCH_ROUNDS = 9
 """The fewest whose interval survives one disturbed round."""
 _FINAL_ROUNDS = 24
 _MOST_HEATS = 3
-_MOST_SEATS = 8
+_LEAST_SEATS = 8
+"""So many Programs race together, if they fit on the device, however few the cores."""
+_KILLED_RETRIES = 2
 _CROWDED_RETRIES = 5
 _CROWDED_WAIT_S = 3
 
@@ -36,11 +39,12 @@ class Judge:
         self._exam = Exam(crew, problem, settings)
         self.facts = self._exam.facts
         self._names = list(dict.fromkeys(["eager", *settings.baselines]))
-        self._seats = min(_MOST_SEATS, self._exam.seats)
+        self._seats = min(max(_LEAST_SEATS, crew.machine.cores), self._exam.seats)
         self._free_seats = self._seats
         self._seating = threading.Condition()
-        self._threads = ThreadPoolExecutor(_MOST_SEATS + len(self._names), "burnish-judge")
+        self._threads = ThreadPoolExecutor(max(_LEAST_SEATS, self._seats) + len(self._names), "burnish-judge")
         self._lock = threading.Lock()
+        self._track = Track(self._exam)
         self._baselines = Baselines(problem, self.facts, settings, self._enter_once)
         self._members: dict[str, Future[list[Entrant]]] = {}
         self._entered: dict[str, Entrant] = {}
@@ -85,11 +89,15 @@ class Judge:
 
     def trace(self, program: Program) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
         """One call under the profiler, in a process of its own. None if the Program is not correct."""
-        entrant = self._retry_if_crowded_out(self._qualify(program, needed=False))
-        try:
-            return entrant.trace()
-        finally:
-            entrant.dismiss()
+        for _ in range(_KILLED_RETRIES + 1):
+            entrant = self._retry_if_crowded_out(self._qualify(program, needed=False))
+            try:
+                traced = entrant.trace()
+            finally:
+                entrant.dismiss()
+            if not entrant.was_killed or self._abandoned.is_set():
+                break
+        return traced
 
     def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
         """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""
@@ -110,72 +118,84 @@ class Judge:
                     self._seating.notify_all()
         return verdicts
 
-    def _judge_together(self, programs: Sequence[Program], final: bool) -> list[Verdict]:
+    def _judge_together(self, programs: Sequence[Program], final: bool, kills: int = 0) -> list[Verdict]:
         names = self._names if final else ["eager"]
         pending = {name: self._baseline(name) for name in names}
         if final and (leader := self._take_leader(None)):
             leader.dismiss()
-        entrants = list(
-            self._threads.map(lambda p: self._take_leader(p) or self._qualify(p, final), programs)
-        )
+        entrants = list(self._threads.map(lambda program: self._enter(program, final), programs))
         if self._abandoned.is_set() and not final:
             for entrant in entrants:
                 entrant.dismiss()
             raise Stopped("The search has ended.")
         entrants = [self._retry_if_crowded_out(entrant) for entrant in entrants]
-        times: dict[Entrant, list[float]] = {}
+        times: Times = {}
         members: dict[str, list[Entrant]] = {}
+        field = entrants
         if any(entrant.failure is None for entrant in entrants):
             members = {name: future.result() for name, future in pending.items()}
-            field = dict.fromkeys([*entrants, *(member for found in members.values() for member in found)])
+            field = list(
+                dict.fromkeys([*entrants, *(member for found in members.values() for member in found)])
+            )
             starters = [entrant for entrant in field if entrant.failure is None]
             times = self._race(starters, members["eager"][0], _FINAL_ROUNDS if final else _SEARCH_ROUNDS)
-            # The rules' Programs are our own, and the one that wins is judged again.
-            for entrant in entrants:
-                if final or entrant.program.origin != "rules":
-                    entrant.keep_calling()
-            if any(entrant.out_of_memory for entrant in starters):
+            if eager_ms := times.get(members["eager"][0]):
+                inspected = [entrant for entrant in entrants if entrant.inspected]
+                list(self._threads.map(lambda e: e.inspect(statistics.median(eager_ms) / 1e3), inspected))
+            if any(entrant.out_of_memory for entrant in [*starters, members["eager"][0]]):
                 self._exam.blame_the_crowd()
                 if half := len(programs) // 2:  # They have crowded each other out.
                     self._clear_the_field(entrants)
-                    return [
-                        v
-                        for some in (programs[:half], programs[half:])
-                        for v in self._judge_together(some, final)
-                    ]
-            if failure := members["eager"][0].failure:
-                raise ProblemError(
-                    f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}"
+                    halves = programs[:half], programs[half:]
+                    return [verdict for some in halves for verdict in self._judge_together(some, final)]
+        if any(entrant.was_killed for entrant in field) and kills < _KILLED_RETRIES:
+            self._clear_the_field(entrants)
+            return self._judge_together(programs, final, kills + 1)
+        if members and (failure := members["eager"][0].failure):
+            if members["eager"][0].was_killed:
+                raise Stopped(
+                    "Something outside Burnish keeps killing its workers, perhaps for lack of memory."
                 )
-        verdicts = [entrant.failure or _verdict(entrant, times, members) for entrant in entrants]
-        times_ms = [None if final else verdict.time_ms for verdict in verdicts]
+            raise ProblemError(
+                f"The reference of {self._exam.problem.name} fails its own check. {failure.reason}"
+            )
+        verdicts = [entrant.failure or verdict_of(entrant, times, members) for entrant in entrants]
+        times_ms = [None if e.inspected else v.time_ms for e, v in zip(entrants, verdicts, strict=True)]
         list(self._threads.map(self._keep_if_leading, entrants, times_ms))
         return verdicts
 
+    def _enter(self, program: Program, final: bool) -> Entrant:
+        """The rules' Programs are our own, and the one that wins is inspected in the final judgement."""
+        inspected = final or program.origin != "rules"
+        return (None if inspected else self._take_leader(program)) or self._qualify(program, final, inspected)
+
     def _clear_the_field(self, entrants: list[Entrant]) -> None:
-        """A baseline that ran out of memory is built again."""
+        """A baseline that ran out of memory, or was killed, is built again."""
         for entrant in entrants:
             entrant.dismiss()
         with self._lock:
             for name, future in list(self._members.items()):
-                if future.done() and any(member.out_of_memory for member in future.result()):
+                if future.done() and any(m.out_of_memory or m.was_killed for m in future.result()):
                     del self._members[name]
-            for key in [key for key, entrant in list(self._entered.items()) if entrant.out_of_memory]:
-                del self._entered[key]
+            for key, entrant in list(self._entered.items()):
+                if entrant.out_of_memory or entrant.was_killed:
+                    del self._entered[key]
 
-    def _race(self, starters: list[Entrant], eager: Entrant, rounds: int) -> dict[Entrant, list[float]]:
-        """Adds rounds while other work on the machine hides a large gain."""
-        times = race(self._exam, starters, rounds)
+    def _race(self, starters: list[Entrant], eager: Entrant, rounds: int) -> Times:
+        """Starts afresh after an impossible time, and adds rounds while other work hides a large gain."""
+        times = self._track.race(starters, rounds)
+        if too_fast(times, eager):
+            times = self._track.race(list(times), rounds)
         for _ in range(_MOST_HEATS - 1):
             gains = [Ratio.of(times[eager], own) for own in times.values()] if eager in times else []
             if not any(gain.is_inconclusive for gain in gains):
                 break
-            more = race(self._exam, list(times), rounds)
+            more = self._track.race(list(times), rounds)
             times = {entrant: times[entrant] + found for entrant, found in more.items()}
         return times
 
-    def _qualify(self, program: Program, needed: bool = True) -> Entrant:
-        entrant = Entrant(self._exam, program)
+    def _qualify(self, program: Program, needed: bool = True, inspected: bool = False) -> Entrant:
+        entrant = Entrant(self._exam, program, inspected)
         if not needed:
             self._searching.add(entrant)
             if self._abandoned.is_set():
@@ -200,9 +220,9 @@ class Judge:
             if crew.alone:
                 with self._calm:
                     self._calm.wait_for(lambda: not self._builds)
-                    return self._qualify(entrant.program)
+                    return self._qualify(entrant.program, inspected=entrant.inspected)
             crew.cancelled.wait(_CROWDED_WAIT_S * attempt)
-            entrant = self._qualify(entrant.program)
+            entrant = self._qualify(entrant.program, inspected=entrant.inspected)
         if entrant.out_of_memory:
             self._exam.blame_the_crowd()
         return entrant
@@ -234,28 +254,3 @@ class Judge:
                 return None
             (_, entrant), self._leader = self._leader, None
             return entrant
-
-
-def _verdict(
-    entrant: Entrant, times: dict[Entrant, list[float]], members: dict[str, list[Entrant]]
-) -> Verdict:
-    median = {other: statistics.median(rounds) for other, rounds in times.items()}
-    speedup, baselines, notes = {}, {}, []
-    for name, tried in members.items():
-        outcomes = {m.program.label: m.failure.reason if m.failure else f"{median[m]:.4g} ms" for m in tried}
-        if best := min((m for m in tried if m.failure is None), key=median.__getitem__, default=None):
-            speedup[name] = Ratio.of(times[best], times[entrant])
-            baselines[name] = Baseline(best.program.label, median[best], best.peak_bytes, outcomes)
-            if name != "eager" and all(m.failure for m in tried if m.program.needs_compiler):
-                notes.append(f"No compiled member of {name} passed the probes, so it is a weak opponent.")
-        else:
-            notes.append(f"The baseline {name} could not be measured. {' '.join(outcomes.values())}")
-    return entrant.verdict(
-        "correct",
-        f"The Program passed {entrant.test}.",
-        notes,
-        time_ms=median[entrant],
-        rounds_ms=tuple(times[entrant]),
-        speedup=speedup,
-        baselines=baselines,
-    )

@@ -44,8 +44,10 @@ def describe(value: Any, *, result: bool = False) -> tuple[Layout, list[torch.Te
 
 def _walk(item: Any, tensors: list[torch.Tensor], result: bool, around: tuple[int, ...] = ()) -> Layout:
     """Not a closure: one that calls itself is a cycle, which keeps gigabytes of tensors alive."""
-    # Exact types: a subclass could put off its work until it is read, after the clock has stopped.
+    # A subclass, or a method set on one tensor, could put off work until it is read, off the clock.
     if type(item) in (torch.Tensor, torch.nn.Parameter) and item.layout == torch.strided:
+        if any(hasattr(torch.Tensor, name) for name in vars(item)):
+            return {"kind": "unsupported", "type": "tensor with methods of its own"}
         tensors.append(item)
         dense = item if item.is_contiguous() else torch.empty_like(item, device="meta")
         return {
@@ -139,8 +141,12 @@ def views(layout: Layout, memory: torch.Tensor) -> list[torch.Tensor]:
 
 
 def write(layout: Layout, tensors: list[torch.Tensor], memory: torch.Tensor) -> None:
-    for view, tensor in zip(views(layout, memory), tensors, strict=True):
-        view.copy_(tensor)
+    copy(tensors, views(layout, memory))
+
+
+def copy(sources: list[torch.Tensor], targets: list[torch.Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)
 
 
 def identical(a: torch.Tensor, b: torch.Tensor) -> bool:

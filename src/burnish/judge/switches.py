@@ -17,6 +17,10 @@ def switches() -> dict[str, str]:
         "default dtype": torch.get_default_dtype(),
         "gradient mode": torch.is_grad_enabled(),
         "autocast": torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"),
+        "torch function and dispatch modes": torch._C._len_torch_function_stack()
+        + torch._C._len_torch_dispatch_stack(),
+        "current stream": torch.cuda.is_initialized()
+        and torch.cuda.current_stream() != torch.cuda.default_stream(),
         "thread count": torch.get_num_threads(),
     }
     return {name: str(value) for name, value in values.items()}

@@ -12,6 +12,7 @@ from burnish.report.terminal import View, literal, table
 
 Fact = tuple[str, str]
 
+_SHOWN_KERNELS, _NAME_WIDTH = 4, 56
 _STYLES = {"correct": "green", "improved": "green", "wrong": "red", "failed": "red", "timeout": "red"}
 
 
@@ -85,6 +86,8 @@ def measured_facts(verdict: Verdict) -> list[Fact]:
     if verdict.outputs_checked:
         weights = "" if verdict.weights_varied or check else "; the weights could not be varied"
         facts.append(("Checked", units.counted(verdict.outputs_checked, "output") + weights))
+    if verdict.kernels:
+        facts.append(("Kernels", "\n".join(_kernel_lines(verdict))))
     if verdict.peak_memory_bytes is not None:
         eager = verdict.baselines["eager"].peak_memory_bytes if "eager" in verdict.baselines else None
         beside = "" if eager is None else f" (eager: {units.size(eager)})"
@@ -99,6 +102,14 @@ def fact_table(facts: Sequence[Fact]) -> View:
 
 def _stand_in(name: str, baseline: Baseline | None) -> str:
     return f"as {baseline.program}" if baseline and baseline.program not in ("", name) else ""
+
+
+def _kernel_lines(verdict: Verdict) -> list[str]:
+    lines = [] if verdict.own_share is None else [f"{verdict.own_share:.0%} of their time is in its own"]
+    for kernel in verdict.kernels[:_SHOWN_KERNELS]:
+        name = kernel.name.removeprefix("void ")[:_NAME_WIDTH]
+        lines.append(f"{kernel.share:4.0%} {name}" + " (own)" * (kernel.maker == "program"))
+    return lines + ["and more"] * (len(verdict.kernels) > _SHOWN_KERNELS)
 
 
 def _error_lines(verdict: Verdict) -> list[str]:

@@ -1,0 +1,106 @@
+"""The checks that follow a Program's race: more calls, stream order, and what each call launches."""
+
+from collections.abc import Sequence
+
+from burnish.core.plain import from_plain
+from burnish.judge.kernels import Call, Launches, launches_of
+from burnish.judge.marks import Marks, Wrong
+from burnish.judge.sitting import Sitting
+from burnish.workers.worker import WorkerFailure
+
+PROFILER_S = 300
+"""For starting the profiler and reading its events, whatever the calls take."""
+_LEAST_OUTPUTS = 64
+_PATIENCE_S = 5
+"""Slow calls get fewer than `_LEAST_OUTPUTS` checks once they have taken this long."""
+_HELD_BACK = 2
+_SKIPPED_SHARE = 0.2
+_SKIPPED_FACTOR, _SKIPPED_S = 5, 0.002
+_TUNING_FACTOR, _TUNING_S = 20, 0.1
+
+
+def to_hold_back(sitting: Sitting) -> int:
+    """How many probes a Program must not see before `inspect`. Two stay, so that values still change."""
+    spare = sitting.exam.paper.probes[sitting.weights] - 2
+    return max(0, min(_HELD_BACK, spare)) if sitting.by_contract else 0
+
+
+def inspect(sitting: Sitting, reference_s: float) -> tuple[Launches, list[str]]:
+    """What a call launches, and notes. Raises `Wrong`."""
+    on_gpu = sitting.exam.facts.environment.on_gpu
+    _keep_calling(sitting)
+    if on_gpu and sitting.by_contract:
+        _keep_order(sitting, own_stream=False)
+    usual, sights = _record(sitting)
+    notes = _refuse_memory(sights, reference_s)
+    launches = launches_of(usual, sitting.program.source, on_gpu)
+    if on_gpu and sitting.by_contract:
+        notes += _follow_the_caller(sitting)
+    return launches, [*notes, *launches.notes]
+
+
+def _keep_calling(sitting: Sitting) -> None:
+    """Tops up the checked outputs, to catch a Program that is right only at first, or only sometimes."""
+    deadline = sitting.busy_s + _PATIENCE_S
+    while sitting.marks.checked < _LEAST_OUTPUTS and sitting.busy_s < deadline:
+        sitting.burst(sitting.pick(sitting.exam.paper.mailbox["slots"]))
+
+
+def _keep_order(sitting: Sitting, own_stream: bool) -> None:
+    """A clock stops once the whole device is idle, which hides a stream that nobody waits for."""
+    try:
+        sitting.burst(
+            sitting.pick(2), "delayed_calls", own_stream=own_stream, call_s=sitting.call_s, extra_s=10
+        )
+    except Wrong:
+        if own_stream:
+            raise Wrong("stream", "it does not launch on the caller's current stream") from None
+        raise Wrong(
+            "stream",
+            "it uses a stream that does not wait for the caller's, or that the caller's does not join",
+        ) from None
+
+
+def _follow_the_caller(sitting: Sitting) -> list[str]:
+    """Most published kernels name no stream. That is right on the default one, but is never shipped."""
+    if sitting.program.origin != "user":
+        _keep_order(sitting, own_stream=True)
+        return []
+    marks, sitting.marks = sitting.marks, Marks()
+    try:
+        _keep_order(sitting, own_stream=True)
+    except (Wrong, WorkerFailure):
+        return ["The Program is right only when it is called on the default stream."]
+    finally:
+        sitting.marks = marks
+    return []
+
+
+def _record(sitting: Sitting) -> tuple[Call, list[tuple[Call, Call]]]:
+    """A call on familiar values; and for each probe that was held back, its first call and its second."""
+    total, slots = sitting.exam.paper.probes[sitting.weights], sitting.exam.paper.mailbox["slots"]
+    # A familiar call comes between the pairs, so that work on every other call does not look like memory.
+    pairs = [[0, probe, probe] for probe in range(total - sitting.held_back, total)]
+    order = [probe for pair in pairs for probe in pair] or [0, 0]
+    sitting.call("start_recording", extra_s=PROFILER_S)
+    for start in range(0, len(order), slots):
+        sitting.burst(order[start : start + slots], extra_s=PROFILER_S)
+    calls = [from_plain(Call, call) for call in sitting.call("end_recording", extra_s=PROFILER_S)]
+    return calls[3 * len(pairs) - 3 if pairs else -1], list(zip(calls[1::3], calls[2::3], strict=False))
+
+
+def _refuse_memory(sights: Sequence[tuple[Call, Call]], reference_s: float) -> list[str]:
+    """Timed calls repeat their values, so a Program that looks its answers up would be flattered."""
+    if not sights or not all(_skips_work(first, second) for first, second in sights):
+        return []
+    if all(first.work_s > _TUNING_S + _TUNING_FACTOR * reference_s for first, _ in sights):
+        return ["The Program tunes or compiles again for new values, which its time leaves out."]
+    raise Wrong("memoised", "it skips work for values that it has seen before, so it remembers answers")
+
+
+def _skips_work(first: Call, second: Call) -> bool:
+    again = {kernel.name for kernel in second.kernels}
+    if sum(kernel.share for kernel in first.kernels if kernel.name not in again) > _SKIPPED_SHARE:
+        return True
+    # On a CPU, compiled code and plain Python run no op, but they use the processor.
+    return first.work_s > _SKIPPED_S + _SKIPPED_FACTOR * second.work_s

@@ -1,0 +1,170 @@
+"""The driver's line to one Program's process: hands it probes, and has the examiner check its answers."""
+
+import contextlib
+import random
+import signal
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from burnish.core.errors import ProblemError
+from burnish.core.plain import to_plain
+from burnish.core.program import Program
+from burnish.core.verdict import Fault
+from burnish.judge.exam import Exam
+from burnish.judge.marks import Marks, Wrong
+from burnish.workers.confinement.policy import problem_files
+from burnish.workers.worker import Worker, WorkerFailure
+
+_TIMEOUT_S = 300
+_COMPILER_TIMEOUT_S = 1800
+_IDLE_TIMEOUT_S = 45
+_WARM_UP_S = 0.004
+"""A process that has just woken runs Python several times slower for about this long."""
+
+
+class _Answers(NamedTuple):
+    """What a Program's process says of a burst. The outputs themselves are in the mailbox."""
+
+    layouts: list[dict[str, Any]]
+    seconds: list[float]
+    total: float
+    fault: tuple[Fault, str] | None
+
+
+class Sitting:
+    def __init__(self, exam: Exam, program: Program) -> None:
+        self.exam, self.program = exam, program
+        self.by_contract = exam.settings.protocol == "contract"
+        self.marks = Marks()
+        self.weights = exam.paper.timed
+        """The set of weights whose instance is called."""
+        self.held_back = 0
+        """So many of its probes, the last ones, are not to be picked."""
+        self.call_s = 0.0
+        """A rough time for one call, which sizes the bursts."""
+        self.floor_s = 0.0
+        """The least time in which the device can move a call's bytes."""
+        self.is_built = False
+        self.is_timed = False
+        self.clock_disagreed = False
+        self._worker: Worker | None = None
+        self._aborted = False
+        self._last_probe = 0
+        trusted = program.origin == "baseline"
+        chosen = None if trusted else exam.settings.program_timeout
+        self.timeout = chosen or (_COMPILER_TIMEOUT_S if trusted or program.needs_compiler else _TIMEOUT_S)
+        # A compiler may wait, idle, for another process that builds the same kernel.
+        self._idle_timeout = None if chosen or program.needs_compiler else _IDLE_TIMEOUT_S
+
+    def open(self) -> None:
+        """Starts the process, with the Problem in it but not yet the Program."""
+        problem, paper = self.exam.problem, self.exam.paper
+        self._worker = self.exam.crew.spawn("burnish.judge.runner:Runner")
+        if self._aborted:
+            self.abort()
+        mailbox = [paper.mailbox["file"]] if "file" in paper.mailbox else []
+        self._worker.confine([*filter(None, paper.weight_files), *problem_files(problem)], mailbox)
+        self.floor_s = self.call(
+            "load",
+            problem=to_plain(problem),
+            device=self.exam.facts.environment.device,
+            mailbox=paper.mailbox,
+            left=paper.switches,
+            protocol=self.exam.settings.protocol,
+            lean=paper.lean,
+            # Half of the weights' bytes, since a Program may keep them in 16 bits.
+            least_bytes=self.exam.facts.io_bytes + self.exam.weight_bytes // 2,
+        )
+
+    @property
+    def busy_s(self) -> float:
+        return self._worker.busy_s if self._worker else 0.0
+
+    def log_tail(self) -> str:
+        return self._worker.log_tail() if self._worker else ""
+
+    def abort(self) -> None:
+        self._aborted = True
+        if (worker := self._worker) is not None:
+            worker.signal(signal.SIGKILL)
+
+    def close(self) -> None:
+        if (worker := self._worker) is not None:
+            self._worker = None
+            self.exam.crew.dismiss(worker)
+
+    def call(self, method: str, *, extra_s: float = 0, **arguments: Any) -> Any:
+        assert self._worker is not None
+        # Once it is built, a hang gets little patience: while timing, it stalls the whole machine.
+        left = 20 + extra_s + 100 * self.call_s if self.is_built else self.timeout - self._worker.busy_s
+        try:
+            return self._worker.call(method, timeout=left, idle_timeout=self._idle_timeout, **arguments)
+        except ProblemError as error:  # The examiner ran the same code, so the Program has broken it.
+            raise WorkerFailure("raised", str(error)) from None
+
+    def pick(self, count: int) -> list[int]:
+        """Random probes, each differing from the one before it."""
+        total, picked = self.exam.paper.probes[self.weights] - self.held_back, []
+        for _ in range(count):
+            self._last_probe = (self._last_probe + random.randrange(1, max(2, total))) % total
+            picked.append(self._last_probe)
+        return picked
+
+    def stage(self, probes: list[int]) -> list[Any]:
+        """Needs the mailbox."""
+        self._last_probe = probes[-1]
+        return list(self.exam.ask("stage", weights=self.weights, probes=probes))
+
+    def first_call(self) -> float:
+        """Its seconds. It may compile, so the mailbox is free meanwhile."""
+        with self.exam.mailbox:
+            (shape,) = self.stage([0])
+            self.call("fetch", shape=shape)
+        before = self.busy_s
+        self.call("first_call", weights=self.weights)
+        took = self.busy_s - before
+        with self.exam.mailbox:
+            self._check([0], _Answers(**self.call("deliver", shape=shape)))
+        return took
+
+    def burst(self, probes: list[int], method: str = "calls", **options: Any) -> list[float]:
+        """Calls the Program once for each probe, checks the answers, and gives each call's seconds."""
+        with contextlib.nullcontext() if self.is_timed else self.exam.mailbox:
+            shapes = self.stage(probes)
+            if self.is_timed and self.call_s < _WARM_UP_S:
+                options["warm_up_s"] = _WARM_UP_S
+            with self._turn():
+                began = time.perf_counter()
+                reply = self.call(method, weights=self.weights, shapes=shapes, **options)
+                elapsed = time.perf_counter() - began
+            self._check(probes, answers := _Answers(**reply), options.get("poison", False))
+        if self.is_timed and (min(answers.seconds) <= 0 or elapsed > 2 * answers.total + 0.1):
+            self.clock_disagreed = True
+            return [elapsed / len(probes)] * len(probes)
+        return answers.seconds
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """While timing, this is the one process that runs: idle threads of the others would spin."""
+        if not self.is_timed:
+            yield
+            return
+        worker = self._worker
+        assert worker is not None
+        self.exam.examiner.pause()
+        worker.wake()
+        try:
+            yield
+        finally:
+            worker.pause()
+            self.exam.examiner.wake()
+
+    def _check(self, probes: list[int], answers: _Answers, poisoned: bool = False) -> None:
+        if self.exam.facts.unverifiable:
+            return  # No answer can be called wrong, but the calls can still be profiled.
+        found = self.exam.ask("check", weights=self.weights, probes=probes, layouts=answers.layouts)
+        # The papers look neither at global settings nor at what becomes of an earlier output.
+        if self.by_contract and answers.fault:
+            raise Wrong(*answers.fault)
+        self.marks.enter(self.weights, probes, found, poisoned)
