@@ -39,6 +39,8 @@ def install(crew, tmp_path, monkeypatch):
     """Leaves only the scripts that it installs on the PATH. Each lists its calls in a file."""
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    monkeypatch.setenv("BURNISH_ALLOW_READ", str(RECORDED))
+    monkeypatch.setenv("BURNISH_ALLOW_WRITE", str(tmp_path))
 
     def install(name, script):
         (calls := tmp_path / f"{name}.calls").touch()

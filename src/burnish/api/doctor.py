@@ -8,14 +8,27 @@ import shutil
 import sys
 from pathlib import Path
 
-from burnish.core.errors import SetupError
+from burnish.core.errors import BurnishError, SetupError
 from burnish.core.settings import JudgeSettings
 from burnish.feedback.tools import tool_status
 from burnish.report import units
 from burnish.report.checkup import Checkup, Finding
-from burnish.workers.machine import Machine
+from burnish.workers.confinement import landlock
+from burnish.workers.confinement.policy import ALLOW_READ, ALLOW_WRITE, HOW_TO_LIFT, UNCONFINED, parts_off
+from burnish.workers.confinement.trial import try_confinement
+from burnish.workers.machine import Crew, Machine
+from burnish.workers.worker import WorkerFailure
 
 KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY")
+_GUARDS = {
+    "the network": ("tcp", "udp"),
+    "others' sockets": ("socket",),
+    "reading your files": ("read",),
+    "writing outside its folder": ("write",),
+    "the driver's environment": ("environment",),
+    "signalling the judge": ("signal",),
+    "leaving its process group": ("group",),
+}
 
 
 def examine(device: str | None = None) -> Checkup:
@@ -51,9 +64,34 @@ def _hardware(device: str | None) -> dict[str, Finding]:
         with Machine(device) as machine:
             environment, memory = machine.environment, units.size(machine.memory_bytes)
             found = f"{environment.device_name} ({environment.device}), {memory} free"
-            return {"device": Finding(found, required=True), "cores": Finding(str(machine.cores))}
+            findings = {"device": Finding(found, required=True), "cores": Finding(str(machine.cores))}
+            return findings | {"confinement": _confinement(machine)}
     except SetupError as error:
         return {"device": Finding("not usable", str(error), required=True)}
+
+
+def _confinement(machine: Machine) -> Finding:
+    try:
+        with Crew(machine) as crew:
+            trial = try_confinement(crew)
+    except (BurnishError, WorkerFailure, OSError) as error:
+        return Finding("it cannot be tried", str(error), required=not isinstance(error, OSError))
+    if trial.device_failure:
+        fix = f"Give what it lacks in {ALLOW_READ} or {ALLOW_WRITE}. {HOW_TO_LIFT}"
+        return Finding(f"a confined Program cannot use the device: {trial.device_failure}", fix, True)
+    held = {words: all(trial.refused[name] for name in names) for words, names in _GUARDS.items()}
+    kept, left = (", ".join(words for words in held if held[words] == side) for side in (True, False))
+    found = f"a Program is kept from: {kept}" if kept else "none is in force"
+    if not left:
+        return Finding(found)
+    if parts_off():
+        cause = f"{UNCONFINED} is set."
+    elif (version := landlock.version()) < landlock.SCOPES_VERSION:
+        has = f"version {version}" if version else "none"
+        cause = f"All of it needs Linux 6.12 or newer with Landlock; this system has {has}."
+    else:
+        cause = f"See whether TMPDIR, {ALLOW_READ} or {ALLOW_WRITE} opens too much, or seccomp is missing."
+    return Finding(found, f"It is not kept from: {left}. {cause} Use a container for code that you distrust.")
 
 
 def _package(name: str, least: tuple[int, ...], fix: str, *, required: bool = False) -> Finding:

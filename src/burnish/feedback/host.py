@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+import site
 import subprocess
 import time
 from pathlib import Path
 
 import psutil
 
-from burnish.feedback.job import ENDED, GO, OUTPUT, READY
+from burnish.feedback.job import ENDED, GO, HOME, OUTPUT, READY
 
 _POLL_S = 0.02
 
@@ -18,7 +19,16 @@ class Host:
         self._running: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, folder: str, command: list[str], variables: dict[str, str]) -> None:
-        own = {"TORCH_EXTENSIONS_DIR": str(Path(folder, "build").absolute())}
+        own = {
+            "TORCH_EXTENSIONS_DIR": str(Path(folder, "build").absolute()),
+            # NVIDIA's tools write settings in the home folder, and they may not write in the user's.
+            "HOME": os.getcwd(),
+            HOME: str(Path.home()),
+            "PYTHONUSERBASE": site.getuserbase(),
+            # On some platforms they would reach their subject over TCP.
+            "NV_COMPUTE_PROFILER_LOCAL_CONNECTION_OVERRIDE": "uds",
+            "NV_COMPUTE_SANITIZER_LOCAL_CONNECTION_OVERRIDE": "uds",
+        }
         with Path(folder, OUTPUT).open("ab") as output:
             self._running[folder] = subprocess.Popen(
                 command,

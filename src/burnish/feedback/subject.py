@@ -18,15 +18,20 @@ import torch
 from burnish.calls.keywords import invoke
 from burnish.core.plain import from_plain
 from burnish.feedback import builds
-from burnish.feedback.job import CALL, FAILURE, GO, JOB, READY, STAND_INS, Job
+from burnish.feedback.job import CALL, FAILURE, GO, HOME, JOB, ONE_GROUP, READY, STAND_INS, Job
 from burnish.feedback.stand_ins import StandIns
 from burnish.problems.reference import Reference, import_source
+from burnish.workers.confinement import seccomp
 
 _POLL_S = 0.01
 _WARM_UP_CALLS = 2
 
 
 def main(job: Job, has_stand_ins: bool) -> None:
+    if HOME in os.environ:
+        os.environ["HOME"] = os.environ.pop(HOME)
+    if ONE_GROUP in os.environ:
+        seccomp.restrict(groups=True)
     torch.set_grad_enabled(False)
     reference = Reference(job.problem, job.device)
     with StandIns() if has_stand_ins else contextlib.nullcontext():

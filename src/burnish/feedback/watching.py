@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import os
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from burnish.core.plain import to_plain
-from burnish.feedback.job import ENDED, FAILURE, JOB, OUTPUT, Job
+from burnish.feedback.job import ENDED, FAILURE, JOB, ONE_GROUP, OUTPUT, Job
+from burnish.workers.confinement.policy import Role, parts_off, problem_files
 from burnish.workers.machine import Crew
 from burnish.workers.worker import WorkerFailure
 
@@ -71,13 +74,18 @@ def watch(crew: Crew, commands: Sequence[Command], job: Job | None, call_s: floa
         try:
             folders = [worker.folder / str(index) for index in range(len(commands))]
             with contextlib.suppress(WorkerFailure), contextlib.ExitStack() as turn:
+                tools = list(filter(None, (shutil.which(command.words[0]) for command in commands)))
+                role: Role = "profiler" if purpose == "measure" else "tool"
+                worker.confine([*tools, *(problem_files(job.problem) if job else ())], role=role)
+                for folder in folders:
+                    folder.mkdir()
+                    (folder / JOB).write_text(json.dumps(to_plain(job)))
+                grouping = {} if parts_off() & {"groups", "tools"} else {ONE_GROUP: "1"}
                 if purpose == "trace":  # Nsight Systems takes its subject out of the group that is paused.
                     turn.enter_context(crew.exclusive())
                     worker.wake()
                 for folder, command in zip(folders, commands, strict=True):
-                    folder.mkdir()
-                    (folder / JOB).write_text(json.dumps(to_plain(job)))
-                    words, variables = list(command.words), dict(command.variables)
+                    words, variables = list(command.words), {**grouping, **command.variables}
                     worker.call(
                         "start", timeout=_BUILD_S, folder=folder.name, command=words, variables=variables
                     )
@@ -85,6 +93,17 @@ def watch(crew: Crew, commands: Sequence[Command], job: Job | None, call_s: floa
                 turn.enter_context(crew.exclusive() if purpose == "measure" else crew.machine.quiet)
                 worker.wake()
                 worker.call("finish", timeout=call_s, enough_bytes=_ENOUGH_BYTES)
+            with crew.machine.quiet:  # A process that ends can stall the device.
+                worker.kill()
+            _keep_plain_files(worker.folder)
             yield [Watched(folder) for folder in folders]
         finally:
             crew.dismiss(worker)
+
+
+def _keep_plain_files(top: Path) -> None:
+    """The driver is not confined: it would follow a link to any file, and wait for ever on a pipe."""
+    for folder, folders, files in os.walk(top):
+        for path in (Path(folder, name) for name in (*folders, *files)):
+            if path.is_symlink() or not (path.is_file() or path.is_dir()):
+                path.unlink()

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from burnish.workers import child, wire
+from burnish.workers.confinement import kernel
 
 PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
 
@@ -25,6 +26,7 @@ PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
 def main(control: socket.socket, scratch: Path) -> None:
     children: set[int] = set()
     try:
+        kernel.set_option(kernel.ADOPT_ORPHANS)
         _preload()
         gc.freeze()
         control.sendall(b".")
@@ -33,14 +35,14 @@ def main(control: socket.socket, scratch: Path) -> None:
             request = wire.receive(control)
             if "reap" in request:
                 children.discard(request["reap"])
-                wire.send(control, _reap(request["reap"]))
+                wire.send(control, _reap(request["reap"], children))
             else:
                 pid = _fork(control, descriptors[0], request["target"], Path(request["folder"]))
                 children.add(pid)
                 wire.send(control, pid)
     except (EOFError, ConnectionError):
-        for pid in children:
-            _reap(pid)
+        while children:
+            _reap(children.pop(), children)
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -71,16 +73,18 @@ def _fork(control: socket.socket, descriptor: int, target: str, folder: Path) ->
     return pid
 
 
-def _reap(pid: int) -> int:
-    # Ninja gives each compiler a process group of its own.
-    for descendant in psutil.Process(pid).children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            descendant.kill()
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+def _reap(pid: int, others: set[int]) -> int:
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
+    exit_code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    # Whatever a dead worker started is now this process's, however it has hidden, and then their children.
+    while orphans := [found.pid for found in psutil.Process().children() if found.pid not in others]:
+        for orphan in orphans:
+            os.kill(orphan, signal.SIGKILL)
+        for orphan in orphans:
+            os.waitpid(orphan, 0)
+    return exit_code
 
 
 if __name__ == "__main__":

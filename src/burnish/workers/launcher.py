@@ -13,6 +13,7 @@ from typing import Any
 
 from burnish.core.errors import SetupError, Stopped
 from burnish.workers import wire
+from burnish.workers.watchdog import Watchdog
 
 _PASSED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|TMPDIR|TZ|CC|CXX|CPATH|MAX_JOBS|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH"
@@ -58,6 +59,7 @@ class Launcher:
                 stderr=log,
                 start_new_session=True,
             )
+        self.watchdog = Watchdog(self._process.pid)
 
     def wait_until_ready(self, cancelled: threading.Event) -> None:
         """Importing torch takes seconds, through which a time cap and Ctrl-C must still work."""
@@ -76,10 +78,11 @@ class Launcher:
             return self._request({"target": target, "folder": str(folder)}, [theirs.fileno()]), ours
 
     def reap(self, pid: int) -> int:
-        """Kills the worker's process group, and returns its exit code or minus its signal."""
+        """Kills the worker and all that it started, and returns its exit code or minus its signal."""
         return self._request({"reap": pid}, [])
 
     def close(self) -> None:
+        self.watchdog.close()
         self._control.close()
         if not self._ready:
             self._process.kill()

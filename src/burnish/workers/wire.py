@@ -3,30 +3,59 @@
 import json
 import socket
 import struct
+from collections.abc import Callable
 from typing import Any
 
+from burnish.core import limits
+
 _HEADER = struct.Struct("!I")
-_LARGEST = 64 * 2**20
+_CHUNK = 2**20
+
+Wait = Callable[[], None]
+"""Returns once a socket that does not block is ready again, or raises."""
 
 
-def send(link: socket.socket, message: Any) -> None:
+class Garbled(ValueError):
+    """What came, or was to be sent, is no message."""
+
+
+def send(link: socket.socket, message: Any, wait: Wait = lambda: None) -> None:
     body = json.dumps(message).encode()
-    link.sendall(_HEADER.pack(len(body)) + body)
+    left = memoryview(_HEADER.pack(_allowed(len(body))) + body)
+    while left:
+        try:
+            left = left[link.send(left) :]
+        except BlockingIOError:
+            wait()
 
 
-def receive(link: socket.socket) -> Any:
-    """Raises EOFError once the other side is gone, and ValueError for a garbled message."""
-    (size,) = _HEADER.unpack(_exactly(link, _HEADER.size))
-    if size > _LARGEST:
-        raise ValueError(f"a message of {size} bytes is too large")
-    return json.loads(_exactly(link, size))
+def receive(link: socket.socket, wait: Wait = lambda: None) -> Any:
+    """Raises EOFError once the other side is gone."""
+    (size,) = _HEADER.unpack(_exactly(link, _HEADER.size, wait))
+    body = _exactly(link, _allowed(size), wait)
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        raise Garbled("it is not JSON") from None
 
 
-def _exactly(link: socket.socket, size: int) -> bytes:
+def _allowed(size: int) -> int:
+    if size > limits.MESSAGE_BYTES:
+        raise Garbled(
+            f"{size} bytes are more than the {limits.MESSAGE_BYTES // 2**20} MiB that a message may have"
+        )
+    return size
+
+
+def _exactly(link: socket.socket, size: int, wait: Wait) -> bytearray:
     data = bytearray()
     while len(data) < size:
-        chunk = link.recv(size - len(data))
+        try:
+            chunk = link.recv(min(size - len(data), _CHUNK))
+        except BlockingIOError:
+            wait()
+            continue
         if not chunk:
             raise EOFError
         data += chunk
-    return bytes(data)
+    return data

@@ -15,15 +15,16 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 _GPUS = ("/dev/nvidia*", "/dev/dxg")
 
 
-def enforce(policy: Policy) -> None:
-    """Whatever the system lacks is left out. `burnish doctor` shows what holds."""
+def enforce(policy: Policy) -> list[str]:
+    """Leaves out whatever the system lacks. Returns the shared folders that it may write in."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(OSError):  # If memory runs out before the watchdog looks, this process goes.
         Path("/proc/self/oom_score_adj").write_text("1000")
     on, is_program = policy.parts, policy.role == "program"
     if not on or not kernel.set_option(kernel.NO_NEW_PRIVILEGES):
-        return
-    rules = _rules(policy) if "files" in on else None
+        return []
+    shared = ["/dev/shm", *_compiler_caches()] if "files" in on else []
+    rules = _rules(policy, shared) if "files" in on else None
     if "network" in on:
         os.environ["HF_HUB_OFFLINE"] = "1"  # Or it would retry for a long time before it reads its cache.
     if "privileges" in on:
@@ -38,18 +39,19 @@ def enforce(policy: Policy) -> None:
         groups="groups" in on and is_program,
         prying="privileges" in on and is_program,
     )
+    return shared
 
 
-def _rules(policy: Policy) -> list[tuple[str, int]]:
-    caches, stores = _compiler_caches(), _stores()
+def _rules(policy: Policy, shared: list[str]) -> list[tuple[str, int]]:
     _keep_to_own_folder()
     # CUDA names its threads through /proc, in whichever process starts it: nvcc does for -arch=native.
     devices = [*_DEVICES, *gpus, "/proc"] if (gpus := _gpus()) else _DEVICES
+    tools = [] if policy.role == "program" else [x for x in policy.readable if os.access(x, os.X_OK)]
     lists = {
         landlock.LIST: ["/dev", *software.import_folders()],
-        landlock.READ: [*software.readable(), *stores, *policy.readable],
+        landlock.READ: [*software.readable(tools), *_stores(), *policy.readable],
         landlock.OVERWRITE: devices,
-        landlock.WRITE: [os.getcwd(), "/dev/shm", *caches, *policy.writable],
+        landlock.WRITE: [os.getcwd(), *shared, *policy.writable],
     }
     return [(path, rights) for rights, paths in lists.items() for path in paths]
 

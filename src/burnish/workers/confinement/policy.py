@@ -11,6 +11,7 @@ from burnish.core.problem import Problem
 
 ALLOW_READ, ALLOW_WRITE, UNCONFINED = "BURNISH_ALLOW_READ", "BURNISH_ALLOW_WRITE", "BURNISH_UNCONFINED"
 PARTS = ("files", "network", "sockets", "signals", "groups", "privileges", "tools")
+HOW_TO_LIFT = f"{UNCONFINED}=all turns confinement off."
 
 Role = Literal["program", "tool", "profiler"]
 """A tool talks to the process that it watches. A profiler is a tool that also reads the GPU's counters."""
@@ -67,6 +68,24 @@ def problem_files(problem: Problem) -> list[str]:
             inside = (os.path.join(path, name) for name in names if name.strip("./"))
             pending += filter(os.path.exists, inside)
     return files
+
+
+def refusal_of_problem(path: str) -> str:
+    head = "The problem's code also runs in each Program's process, which is confined"
+    if not path:
+        return f"{head} and has no network. Make it work from local files. {HOW_TO_LIFT}"
+    return (
+        f"{head} and may not open {path}. Add that file or its folder to {ALLOW_READ}, "
+        f"or to {ALLOW_WRITE} if it is written. {HOW_TO_LIFT}"
+    )
+
+
+def refusal_of_program(message: str) -> str:
+    first, _, rest = message.partition("\n")
+    return (
+        f"{first} (a Program is confined: it has no network and none of the user's files, "
+        f"and writes only in its working folder or through tempfile)\n{rest}"
+    ).rstrip()
 
 
 def _paths(variable: str) -> list[str]:

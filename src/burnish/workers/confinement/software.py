@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 _SYSTEM = (
     "/sys /proc /usr/share /usr/local/share /usr/local/cuda* /usr/local/nvidia /run/nvidia/driver "
@@ -25,6 +25,7 @@ _IN_PREFIX = re.compile(
 )
 _PREFIX_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDNN_HOME", "CONDA_PREFIX", "VIRTUAL_ENV")
 _SEARCH_VARIABLE = re.compile(r"C?PATH|.*_(PATH|LIBRARY|INCLUDE_DIR|LIB_DIR)|LD_PRELOAD")
+_TOOL_HOME = re.compile(r"(?i).*?/(nvidia-)?(nsight|compute-sanitizer)[^/]*(?=/)")
 _INSTALLED = ("site-packages", "dist-packages")
 _CODE = re.compile(r".+\.(pyc?|so(\.\d+)*|a|h|hpp|cuh)|__pycache__|.+\.(dist-info|egg-info|libs)")
 _PRIVATE = re.compile(r"journal\.db|.*\.env|\.env.*|\.(git|netrc|pypirc|secrets?|aws|ssh)")
@@ -33,14 +34,16 @@ _MOST_ENTRIES = 2000
 """A folder with more holds data. Every worker lists them anew, since a Run may have appeared in one."""
 
 
-def readable() -> list[str]:
+def readable(tools: Sequence[str]) -> list[str]:
+    """`tools` are further programs, which need the rest of their installations."""
     whole = [path for pattern in _SYSTEM.split() for path in glob.glob(pattern)]
     whole += [*_CERTIFICATES, *(entry.path for entry in _entries("/etc") if _IN_ETC.fullmatch(entry.name))]
-    for prefix in _prefixes():
+    for prefix in _prefixes(tools):
         whole += [entry.path for entry in _entries(prefix) if _IN_PREFIX.fullmatch(entry.name)]
     whole += [
         os.path.join(prefix, name) for prefix in (sys.prefix, sys.base_prefix) for name in ("share", "ssl")
     ]
+    whole += [found[0] for tool in tools if (found := _TOOL_HOME.match(os.path.realpath(tool)))]
     for folder in filter(_is_installed, sys.path):
         whole += [folder, *(entry.path for entry in _entries(folder) if entry.is_symlink())]
     covered = tuple(os.path.join(os.path.realpath(path), "") for path in whole)
@@ -71,10 +74,10 @@ def _is_installed(folder: str) -> bool:
     return os.path.basename(folder) in _INSTALLED
 
 
-def _prefixes() -> set[str]:
+def _prefixes(tools: Sequence[str]) -> set[str]:
     """Folders laid out as /usr is. Only their usual parts are opened: /usr/src/app may be the project."""
     compilers = [os.environ.get("CC", "gcc"), os.environ.get("CXX", "g++"), "nvcc", "ninja", "as", "ld"]
-    programs = [sys.executable, *filter(None, map(shutil.which, compilers))]
+    programs = [sys.executable, *filter(None, map(shutil.which, compilers)), *tools]
     folders = [os.path.dirname(path) for program in programs for path in (program, os.path.realpath(program))]
     prefixes = {os.path.dirname(folder) for folder in folders if os.path.basename(folder) == "bin"}
     prefixes |= {os.environ[name] for name in _PREFIX_VARIABLES if os.environ.get(name)}
