@@ -77,7 +77,7 @@ class Script:
 @pytest.fixture
 def script(monkeypatch):
     script = Script()
-    monkeypatch.setattr(bench_module, "Machine", lambda device: script)
+    monkeypatch.setattr(bench_module, "devices_for", lambda settings: script)
     monkeypatch.setattr(bench_module, "optimize", script.optimize)
     monkeypatch.setattr(bench_module, "resume", script.resume)
     return script

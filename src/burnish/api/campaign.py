@@ -19,12 +19,13 @@ from burnish.core.steps import DESCRIPTIONS, STITCHED
 from burnish.core.verdict import Judged, Verdict
 from burnish.graph.sections import combined
 from burnish.llm.asker import Asker
+from burnish.places.devices import AnyCrew
 from burnish.problems.cuda import shipped_files
 from burnish.report.header import header
 from burnish.runs import person
+from burnish.runs.disk import DiskFull
 from burnish.runs.run import Run
 from burnish.search.metrics import step_metrics
-from burnish.workers.machine import Crew
 
 _SEARCH_SHARE = 0.75
 """Of `max_time`. The rest is kept for the final judgement, up to `_FINAL_RESERVE_S` a bucket."""
@@ -35,7 +36,7 @@ _TOOLKIT = "CUDA C++ that the CUDA toolkit builds on the first call in each proc
 
 
 class Campaign:
-    def __init__(self, run: Run, crew: Crew, progress: Callable[[Progress], None]) -> None:
+    def __init__(self, run: Run, crew: AnyCrew, progress: Callable[[Progress], None]) -> None:
         self._run, self._crew, self._settings = run, crew, run.journal.settings
         self._asker, self._progress = Asker(run, self._settings), progress
         self._began = crew.clock() - (run.journal.note("elapsed_s") or 0.0)
@@ -57,7 +58,8 @@ class Campaign:
             except KeyboardInterrupt:
                 return self._save("stopped", f"The Run was interrupted. {self._worth()}")
             except SetupError as error:
-                self._save("stopped", f"{error} {self._worth()}")
+                with contextlib.suppress(DiskFull):  # The first cause is the one to show.
+                    self._save("stopped", f"{error} {self._worth()}")
                 raise
 
     async def _supervise(self) -> Result:
@@ -70,7 +72,8 @@ class Campaign:
                 if cap is not None and self._elapsed_s >= cap:
                     raise Stopped(f"The time cap of {cap:g} s was reached; raise --max-time to go on.")
                 if self._elapsed_s > recorded + 2:
-                    self._run.journal.set_note("elapsed_s", recorded := self._elapsed_s)
+                    with contextlib.suppress(DiskFull):  # Raising would cancel calls that are paid for.
+                        self._run.journal.set_note("elapsed_s", recorded := self._elapsed_s)
             return work.result()
         except Halt as halt:
             outcome = halt
@@ -181,9 +184,11 @@ class Campaign:
         return text
 
     def _save_unfinished(self) -> None:
-        self._save("stopped", f"The Run has not finished: it is still going, or was killed. {self._worth()}")
+        reason = f"The Run has not finished: it is still going, or was killed. {self._worth()}"
+        self._save("stopped", reason, is_last=False)
 
-    def _save(self, status: RunStatus, reason: str) -> Result:
+    def _save(self, status: RunStatus, reason: str, is_last: bool = True) -> Result:
+        """The metrics read the whole journal, so they wait for the end of a sitting that has an outcome."""
         journal, problem = self._run.journal, self._run.journal.problem
         program = self._best.program if self._best else self._first.reference
         verdict = self._best.verdict if self._best else None
@@ -208,7 +213,7 @@ class Campaign:
             parts=self._first.lab.parts,
             buckets=self._buckets,
             over_rules=self._first.over_rules,
-            step_metrics=self._step_metrics(),
+            step_metrics=self._step_metrics() if is_last and status != "waiting" else None,
         )
         source = header(result, problem) + program.source
         result = dataclasses.replace(result, program=Program(source).id)

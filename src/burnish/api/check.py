@@ -41,13 +41,15 @@ def check(
     baselines: Sequence[str] = ("eager",),
     program_timeout: float | None = None,
     weights: Place | None = None,
+    cluster: str | None = None,
 ) -> Verdict:
     """Checks and times `program`, a file that defines `ModelNew` or a Run's folder, against `problem`.
 
     `problem` is as on the command line, where a Run's folder stands for its own Problem. `weights` names
     another checkpoint. `precision` defaults to the Run's, or to "native" for a file. `protocol` may be
-    "pike" or "kernelbench", for that paper's looser check; a Run's own is not inherited. A bad Program gives
-    a Verdict; a bad Problem, setting or machine raises a `BurnishError`.
+    "pike" or "kernelbench", for that paper's looser check; a Run's own is not inherited. `cluster` is the
+    address of a Dask scheduler. A bad Program gives a Verdict; a bad Problem, setting or machine raises a
+    `BurnishError`.
     """
     return check_given(
         problem,
@@ -60,6 +62,7 @@ def check(
         protocol=protocol,
         baselines=baselines,
         program_timeout=program_timeout,
+        cluster=cluster,
     )
 
 
@@ -99,7 +102,7 @@ def paired(problem: Place, program: Path | None, given: Given, chosen: dict[str,
         like, seed = read_problem(program) if Run.exists(program) else None, result.seed
         chosen = {**chosen, "precision": chosen.get("precision") or result.precision}
     settings = settings_from({"judge": {key: x for key, x in chosen.items() if x is not None}}).judge
-    with devices_for(settings) as devices, opened(problem, given, devices, like) as reference:
+    with devices_for(settings, just_one=True) as devices, opened(problem, given, devices, like) as reference:
         if program and source is None:
             is_kernel = reference.kind == "cuda" and program.suffix in (".cu", ".toml")
             source = as_program(reference, program) if is_kernel else read_program(program)

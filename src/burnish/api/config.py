@@ -38,7 +38,10 @@ def settings_from(overrides: Mapping[str, Any], base: Settings | None = None) ->
         raise UsageError(f"Bad setting: {error}") from None
     # A Run may be resumed from any folder. An empty name is Burnish's own guide again.
     docs = os.path.abspath(os.path.expanduser(settings.feedback.docs)) if settings.feedback.docs else None
-    return dataclasses.replace(settings, feedback=dataclasses.replace(settings.feedback, docs=docs))
+    judge = dataclasses.replace(settings.judge, cluster=settings.judge.cluster or None)
+    return dataclasses.replace(
+        settings, judge=judge, feedback=dataclasses.replace(settings.feedback, docs=docs)
+    )
 
 
 def resumed_settings(overrides: Mapping[str, Any], stored: Settings) -> Settings:

@@ -5,12 +5,12 @@ import contextlib
 import functools
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from burnish.core.errors import SetupError, Waiting
+from burnish.core.errors import Waiting
 from burnish.core.feedback import Channel, Passage, Report
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
@@ -18,13 +18,12 @@ from burnish.core.program import Program
 from burnish.core.query import Query, Reply
 from burnish.core.settings import Settings
 from burnish.core.verdict import Judged, Verdict
-from burnish.feedback.channels import Channels
 from burnish.feedback.retrieval import Documents
-from burnish.judge.judge import Judge
 from burnish.llm.asker import Asker
+from burnish.places.devices import AnyCrew, AnyStation, remarks_on, station_for
+from burnish.places.station import NoDevice
 from burnish.runs import person
 from burnish.runs.journal import Journal
-from burnish.workers.machine import Crew
 
 T = TypeVar("T")
 _THREADS = 32
@@ -34,7 +33,7 @@ class JournaledLab:
     """Implements `Lab` for one Problem. It starts a worker only for what the journal cannot answer."""
 
     def __init__(
-        self, problem: Problem, settings: Settings, journal: Journal, crew: Crew, asker: Asker, prefix: str
+        self, problem: Problem, settings: Settings, journal: Journal, crew: AnyCrew, asker: Asker, prefix: str
     ) -> None:
         """`prefix` starts each of its keys in the journal."""
         self.problem, self.settings = problem, settings
@@ -43,10 +42,11 @@ class JournaledLab:
         """Hears what the journal did not hold yet."""
         self._threads = ThreadPoolExecutor(_THREADS, "burnish-lab")
         self._resources = contextlib.ExitStack()
-        self._opening = threading.Lock()
+        self._opening = threading.RLock()
+        self._remarking = threading.Lock()
         self._once: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._judge: Judge | None = None
-        self._abandoned = False
+        self._station: AnyStation | None = None
+        self._is_open = self._abandoned = False
 
     def __enter__(self) -> Self:
         return self
@@ -72,9 +72,10 @@ class JournaledLab:
 
     def remark(self, *texts: str) -> None:
         """The Run's result says each once."""
-        known = self.journal.note("remarks") or []
-        if fresh := [text for text in texts if text not in known]:
-            self.journal.set_note("remarks", [*known, *fresh])
+        with self._remarking:
+            known = self.journal.note("remarks") or []
+            if fresh := [text for text in texts if text not in known]:
+                self.journal.set_note("remarks", [*known, *fresh])
 
     def announce(self, stage: str) -> None:
         """A subclass shows it."""
@@ -111,9 +112,9 @@ class JournaledLab:
         return Report(channel, about, text) if text else None
 
     async def edits(self, key: str) -> list[Judged]:
-        delivered = self.note("edits") or {}
+        delivered = self._delivered
         programs = {program.id: program for program in person.programs(self.journal)}
-        earlier = {found for ids in delivered.values() for found in ids}
+        earlier = {found for ids in delivered.values() for found in ids} if programs else set()
         fresh = [found for found in programs if found not in earlier]
         if key not in delivered or (fresh and not self._has_begun(key, list(delivered))):
             delivered[key] = [*delivered.get(key, ()), *fresh]
@@ -130,50 +131,70 @@ class JournaledLab:
         return [from_plain(Passage, passage) for passage in found]
 
     def abandon_search(self) -> None:
-        self._abandoned = True  # For a Judge that another thread is still opening.
-        if self._judge is not None:
-            self._judge.abandon_search()
+        self._abandoned = True  # For a Station that another thread is still making.
+        if self._station is not None:
+            self._station.abandon_search()
 
-    def open_judge(self) -> Judge:
+    def open_judge(self) -> AnyStation:
+        """With the reference studied, and the baselines on their way."""
         with self._opening:
-            if self._judge is None:
-                self._find_device()
-                self._judge = self._resources.enter_context(
-                    Judge(self.crew, self._whole_problem(), self.settings.judge)
-                )
-                if self._abandoned:
-                    self._judge.abandon_search()
-                if not self._judge.facts.unverifiable:
-                    self._judge.start_baselines()
-            return self._judge
+            station = self._unopened_station()
+            if not self._is_open:
+                with self._waiting_for_the_device():
+                    station.start_baselines()
+                self._is_open = True
+                self._remark_on_another_card(station.facts)
+        if remarks := remarks_on(self.crew):
+            self.remark(*remarks)
+        return station
+
+    def _unopened_station(self) -> AnyStation:
+        if self._station is None:
+            with self._opening:
+                if self._station is None:
+                    station = station_for(self.crew, self._whole_problem(), self.settings.judge)
+                    self._station = self._resources.enter_context(station)
+                    if self._abandoned:
+                        station.abandon_search()
+        return self._station
+
+    def _remark_on_another_card(self, now: Facts) -> None:
+        if (stored := self.journal.note("facts")) and now.environment.on_gpu:
+            before, name = from_plain(Facts, stored).environment.device_name, now.environment.device_name
+            if before != name:
+                self.remark(f"The Run began on {before} and went on with {name}, so its times are from both.")
+
+    @functools.cached_property
+    def _delivered(self) -> dict[str, list[str]]:
+        return self.note("edits") or {}
 
     def _has_begun(self, key: str, keys: list[str]) -> bool:
         """A step whose Queries the budget refused, like all after it, can still take an edit."""
-        return any(call.query.startswith(tuple(keys[keys.index(key) :])) for call in self.journal.calls())
+        later = tuple(keys[keys.index(key) :])
+        return any(query.startswith(later) for query in self.journal.query_ids())
 
     def _whole_problem(self) -> Problem:
         """With the files of its tensors."""
         return self.problem
 
-    def _find_device(self) -> None:
+    @contextlib.contextmanager
+    def _waiting_for_the_device(self) -> Iterator[None]:
         try:
-            self.crew.machine.find_device(self.crew.cancelled)
-        except SetupError as error:
-            if (facts := self.note("facts") or self.journal.note("facts")) is None:
+            yield
+        except NoDevice as error:
+            facts = self.note("facts") or self.journal.note("facts")
+            if facts is None or self.settings.judge.cluster:
                 raise
             raise Waiting(
                 f"Programs are waiting to be judged on {from_plain(Facts, facts).environment.device}, which "
-                "this machine lacks. Move the Run's folder to one that has it."
+                "this machine lacks. Move the Run's folder to one that has it, or give --cluster."
             ) from error
 
     def _find(self, channel: Channel, judged: Judged | None) -> str:
-        findings = self._channels.report(channel, judged)
+        with self._waiting_for_the_device():
+            findings = self._unopened_station().report(channel, judged, self.facts)
         self.remark(*findings.missing)
         return findings.text
-
-    @functools.cached_property
-    def _channels(self) -> Channels:
-        return Channels(self.crew, self._whole_problem(), self.facts, self.settings.judge, self.open_judge)
 
     @functools.cached_property
     def _documents(self) -> Documents:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from burnish.api.journaled_lab import JournaledLab
-from burnish.core.plain import from_plain, to_plain
+from burnish.core.plain import from_plain
 from burnish.core.program import Program
 from burnish.core.query import Query, Reply
 from burnish.core.region import Region
@@ -16,12 +16,9 @@ from burnish.core.result import Part, Progress
 from burnish.core.steps import KERNELS
 from burnish.core.verdict import Judged
 from burnish.llm.asker import Asker
+from burnish.places.devices import AnyCrew
 from burnish.runs.choices import Choices
 from burnish.runs.run import Run
-from burnish.workers.machine import Crew
-from burnish.workers.worker import Worker, WorkerFailure
-
-_WORKSHOP_TIMEOUT_S = 1800
 
 
 class RunLab(JournaledLab):
@@ -30,7 +27,7 @@ class RunLab(JournaledLab):
     def __init__(
         self,
         run: Run,
-        crew: Crew,
+        crew: AnyCrew,
         asker: Asker,
         progress: Callable[[Progress], None],
         bucket: int = 0,
@@ -45,8 +42,7 @@ class RunLab(JournaledLab):
         super().__init__(problem, settings, run.journal, crew, asker, f"bucket{bucket}/" if bucket else "")
         self._label = f"{problem.buckets[0].label}: " if len(whole.buckets) > 1 else ""
         self._progress = progress
-        self._workshop: Worker | None = None
-        self._working = threading.RLock()
+        self._working = threading.Lock()
         self._stage = ""
         self._best_speedup: float | None = None
 
@@ -69,9 +65,9 @@ class RunLab(JournaledLab):
 
     async def release(self) -> None:
         """Ends its workers, to make room for another bucket's. They start again when they are needed."""
-        if judge := self._judge:
-            await self._in_thread(judge.retire)
-        self._judge, self._workshop, self._abandoned = None, None, False
+        if station := self._station:
+            await self._in_thread(station.retire)
+        self._station, self._is_open, self._abandoned = None, False, False
 
     async def study(self) -> None:
         if self.note("facts") is None:
@@ -128,21 +124,7 @@ class RunLab(JournaledLab):
             return self.call_workshop(method, steps=steps, choices=self.note(key) or {}, **arguments)
 
     def call_workshop(self, method: str, **arguments: Any) -> Any:
-        judge = self.open_judge()
-        with self._working:
-            worker = self._workshop or self.crew.spawn("burnish.rules.workshop:Workshop")
-            try:
-                if self._workshop is None:
-                    loading = {"problem": to_plain(self.problem), "facts": to_plain(self.facts)}
-                    given = self.settings.judge
-                    loading |= {"precision": given.precision, "protocol": given.protocol}
-                    worker.call("load", timeout=_WORKSHOP_TIMEOUT_S, **loading)
-                    self._workshop = worker
-                return worker.call(method, timeout=_WORKSHOP_TIMEOUT_S, **arguments)
-            except WorkerFailure as failure:
-                if failure.kind == "out_of_memory":
-                    judge.blame_the_crowd()
-                raise RuntimeError(f"The rules' worker failed: {failure}\n{worker.log_tail()}") from failure
+        return self.open_judge().call_workshop(method, **arguments)
 
     def _choose(self, steps: Sequence[str]) -> dict[str, int]:
         """Measures each distinct Region that this Run and the user's cache know nothing of."""

@@ -11,12 +11,13 @@ from typing import Any
 from burnish.core.errors import ProblemError, UsageError
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import CONSTANTS, EXAMPLES, WEIGHTS, Bucket, Problem
+from burnish.places.devices import Devices, nearby
 from burnish.problems.files import read_problem
 from burnish.problems.given.syntax import combinations, parse_dims, parse_inputs, require_match
 from burnish.problems.hub.fetching import CONFIG, download, require_checkpoint
 from burnish.problems.hub.naming import HubName, hub_name
 from burnish.runs import run
-from burnish.workers.machine import Crew, Machine
+from burnish.workers.machine import Crew
 from burnish.workers.worker import WorkerFailure
 
 _TIMEOUT_S = 3600
@@ -38,7 +39,7 @@ class Given:
 
 @contextlib.contextmanager
 def opened(
-    spec: str | os.PathLike[str], given: Given, machine: Machine, like: Problem | None = None
+    spec: str | os.PathLike[str], given: Given, machine: Devices, like: Problem | None = None
 ) -> Iterator[Problem]:
     """The Problem's tensor files last until the block ends.
 
@@ -104,7 +105,7 @@ def _stored(folder: Path) -> Problem:
 
 
 def _completed(
-    problem: Problem, given: Given, machine: Machine, like: Problem | None, folder: str
+    problem: Problem, given: Given, machine: Devices, like: Problem | None, folder: str
 ) -> Problem:
     """Each of `like`'s calls and weights stands unless the user gives others."""
     kept = {CONSTANTS} | (set() if given.weights else {WEIGHTS})
@@ -130,7 +131,7 @@ def _completed(
     return _with_weights_named(replace(problem, files=files), given)
 
 
-def _pretrained(name: HubName, given: Given, machine: Machine, like: Problem | None, folder: str) -> Problem:
+def _pretrained(name: HubName, given: Given, machine: Devices, like: Problem | None, folder: str) -> Problem:
     name.require_library()
     if checkpoint := name.folder:
         require_checkpoint(checkpoint)
@@ -174,8 +175,8 @@ def _plain(given: Given) -> dict[str, Any]:
     return {key: str(x.absolute()) if isinstance(x, Path) else x for key, x in vars(given).items()}
 
 
-def _ask(machine: Machine, method: str, **arguments: Any) -> Any:
-    with Crew(machine) as crew:
+def _ask(machine: Devices, method: str, **arguments: Any) -> Any:
+    with Crew(nearby(machine)) as crew:
         worker = crew.spawn("burnish.problems.given.opener:Opener")
         try:
             with crew.building():

@@ -11,16 +11,16 @@ from burnish.api.additions import Added, Additions
 from burnish.api.campaign import Campaign
 from burnish.api.config import resumed_settings
 from burnish.api.opening import Given, opened
-from burnish.core.errors import Crowded, ProblemError, SetupError, UsageError
+from burnish.core.errors import ProblemError, SetupError, UsageError
 from burnish.core.plain import from_plain
-from burnish.core.problem import Facts, Problem
+from burnish.core.problem import Environment, Facts, Problem
 from burnish.core.result import Progress, Result
 from burnish.core.settings import Settings
 from burnish.feedback.retrieval import require_documents
 from burnish.llm.asker import preflight
+from burnish.places.devices import Devices, devices_for, with_room
 from burnish.problems.hub.naming import hub_name
 from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result, require_intact
-from burnish.workers.machine import Crew, Machine
 
 Listener = Callable[[Progress], None]
 
@@ -32,7 +32,7 @@ def optimize(
     *,
     given: Given = Given(),  # noqa: B008
     additions: Additions = Additions(),  # noqa: B008
-    machine: Machine | None = None,
+    machine: Devices | None = None,
     progress: Listener | None = None,
 ) -> Result:
     Run.check_free(out)
@@ -41,7 +41,7 @@ def optimize(
     if progress and (given != Given() or hub_name(str(problem))):
         progress(Progress("loading the model"))
     with (
-        contextlib.nullcontext(machine) if machine else Machine(settings.judge.device) as machine,
+        contextlib.nullcontext(machine) if machine else devices_for(settings.judge) as machine,
         opened(problem, given, machine) as reference,
     ):
         return start(reference, out, settings, machine, progress, additions.read(reference))
@@ -51,13 +51,13 @@ def start(
     problem: Problem,
     out: Path,
     settings: Settings,
-    machine: Machine,
+    machine: Devices,
     progress: Listener | None,
     added: Added = Added(),  # noqa: B008
 ) -> Result:
     with new_run(problem, out, settings) as run:
         added.store(run.journal)
-        return conduct(run, machine, settings.judge.device, progress)
+        return conduct(run, machine, progress)
 
 
 @contextlib.contextmanager
@@ -77,7 +77,7 @@ def resume(
     overrides: Mapping[str, Any],
     *,
     additions: Additions = Additions(),  # noqa: B008
-    machine: Machine | None = None,
+    machine: Devices | None = None,
     progress: Listener | None = None,
 ) -> Result:
     """`overrides` holds only the settings that the user gives now."""
@@ -89,14 +89,15 @@ def resume(
             return finished
         check_agents(settings)
         require_intact(run.journal.problem)
-        reopen(run, settings)
-        added.store(run.journal)
-        return conduct(run, machine, device_of(run), progress)
+        with contextlib.nullcontext(machine) if machine else devices_of(run, settings) as machine:
+            reopen(run, settings)
+            added.store(run.journal)
+            return conduct(run, machine, progress)
 
 
 def continued_settings(run: Run, overrides: Mapping[str, Any]) -> Settings:
     settings = resumed_settings(overrides, run.journal.settings)
-    _check_continues(run.journal.settings, settings, _device_used(run))
+    _check_continues(run.journal.settings, settings, _used(run))
     return settings
 
 
@@ -110,13 +111,17 @@ def reopen(run: Run, settings: Settings) -> None:
     run.journal.set_settings(settings)
 
 
-def device_of(run: Run) -> str | None:
-    return run.journal.settings.judge.device or _device_used(run)
+def devices_of(run: Run, settings: Settings) -> Devices:
+    """Of the kind that the Run has used, and if there is a choice, of the same model."""
+    if (used := _used(run)) is None:
+        return devices_for(settings.judge)
+    judge = dataclasses.replace(settings.judge, device=settings.judge.device or used.device)
+    return devices_for(judge, model=used.device_name)
 
 
-def _device_used(run: Run) -> str | None:
+def _used(run: Run) -> Environment | None:
     facts = run.journal.note("facts")
-    return from_plain(Facts, facts).environment.device if facts else None
+    return from_plain(Facts, facts).environment if facts else None
 
 
 def _finished(folder: Path) -> Result | None:
@@ -126,20 +131,14 @@ def _finished(folder: Path) -> Result | None:
     return None if result.status in ("waiting", "stopped") else result
 
 
-def conduct(run: Run, shared: Machine | None, device: str | None, progress: Listener | None) -> Result:
+def conduct(run: Run, devices: Devices, progress: Listener | None) -> Result:
+    """A Run that is crowded out of its device starts again, and the journal keeps the work."""
     listener = progress or (lambda _: None)
-    with contextlib.nullcontext(shared) if shared else Machine(device) as machine:
-        claim = 0
-        while True:
-            with Crew(machine) as crew:
-                if claim:  # A claim needs the device, and a Run that only waits for replies does not.
-                    crew.claim(claim)
-                try:
-                    return Campaign(run, crew, listener).conduct()
-                except Crowded:
-                    # This ends: a claim on the whole device is never crowded. The journal keeps the work.
-                    claim = max(2 * crew.claimed_bytes, machine.memory_bytes // 4)
-                    listener(Progress("out of memory; waiting for a larger share of the device"))
+    return with_room(
+        devices,
+        lambda crew: Campaign(run, crew, listener).conduct(),
+        lambda: listener(Progress("out of memory; waiting for a larger share of the device")),
+    )
 
 
 def check_agents(settings: Settings) -> None:
@@ -152,11 +151,12 @@ def check_agents(settings: Settings) -> None:
         require_documents(Path(settings.feedback.docs))
 
 
-def _check_continues(stored: Settings, settings: Settings, device: str | None) -> None:
+def _check_continues(stored: Settings, settings: Settings, used: Environment | None) -> None:
     """The journal's Verdicts and replies answer the stored settings, and would be replayed for any other."""
     judge = dataclasses.replace(
         settings.judge,
         device=stored.judge.device,
+        cluster=stored.judge.cluster,
         baselines=stored.judge.baselines,
         program_timeout=stored.judge.program_timeout,
     )
@@ -174,7 +174,7 @@ def _check_continues(stored: Settings, settings: Settings, device: str | None) -
         for field in dataclasses.fields(getattr(fixed, section))
         if getattr(getattr(fixed, section), field.name) != getattr(getattr(stored, section), field.name)
     ]
-    if device and (settings.judge.device or device).partition(":")[0] != device.partition(":")[0]:
+    if used and settings.judge.device_kind not in (None, used.device.partition(":")[0]):
         changed.append("judge.device")
     if changed:
         raise UsageError(

@@ -22,9 +22,9 @@ from burnish.calls.packing import tensors_in
 from burnish.core.errors import UsageError
 from burnish.core.example import Example
 from burnish.core.result import Result
+from burnish.places.devices import devices_for
 from burnish.report.progress import Board
 from burnish.runs.run import Run
-from burnish.workers.machine import Machine
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,7 @@ def optimize(
     rtol: float | None = None,
     baselines: Sequence[str] | None = None,
     protocol: str | None = None,
+    cluster: str | None = None,
     llm: str | None = None,
     llm_for: Mapping[str, str] | None = None,
     strategy: str | None = None,
@@ -70,8 +71,8 @@ def optimize(
 ) -> Optimized:
     """Finds a faster Program for `model(*args, **kwargs)` in eval mode, and checks it. Changes no argument.
 
-    `device` defaults to the model's, and `out` to a new folder under `runs/`. The options are the command
-    line's flags; `settings` takes any other by its dotted key, as `--set` does.
+    `device` defaults to the model's, or to what a `cluster` has, and `out` to a new folder under `runs/`. The
+    options are the command line's flags; `settings` takes any other by its dotted key, as `--set` does.
     """
     if not isinstance(model, nn.Module):
         raise UsageError(
@@ -89,6 +90,7 @@ def optimize(
         "judge.rtol": rtol,
         "judge.baselines": baselines,
         "judge.protocol": protocol,
+        "judge.cluster": cluster,
         "llm.spec": llm,
         **{f"roles.{role}.spec": spec for role, spec in (llm_for or {}).items()},
         "search.strategy": strategy,
@@ -98,14 +100,16 @@ def optimize(
         "budget.max_time": max_time,
         **(settings or {}),
     }
-    usual = settings_from({"judge": {"device": _device_of(model, calls[0])}})
-    chosen = settings_from(read_overrides(None if config is None else Path(config), (), flags), usual)
+    chosen = settings_from(read_overrides(None if config is None else Path(config), (), flags))
+    own_device = _device_of(model, calls[0])
+    if not (chosen.judge.device or chosen.judge.cluster):
+        chosen = settings_from({"judge": {"device": own_device}}, chosen)
     folder = _free_folder(type(model).__name__) if out is None else Path(out)
     Run.check_free(folder)
     check_agents(chosen)
     additions.check(chosen)
     with (
-        Machine(chosen.judge.device) as machine,
+        devices_for(chosen.judge) as machine,
         staged(model, calls, machine, dynamic_shapes=dynamic_shapes, compare=compare) as stage,
         _listener(stage.problem.name, progress) as listener,
         ThreadPoolExecutor(1, "burnish-run") as thread,  # A notebook's own thread has an event loop running.
@@ -116,7 +120,8 @@ def optimize(
         except KeyboardInterrupt:
             machine.interrupt()
             raise
-    module = load_bound(folder, None, chosen.judge.device, stage.bindings)
+    stays = chosen.judge.cluster or (chosen.judge.device == "cuda" and own_device != "cpu")
+    module = load_bound(folder, None, own_device if stays else chosen.judge.first_device, stage.bindings)
     fields: dict[str, Any] = vars(result) | {"reason": " ".join([result.reason, *stage.notes])}
     return Optimized(**fields, module=module, run=folder)
 

@@ -6,6 +6,7 @@ from burnish.api.check import paired
 from burnish.api.opening import Given
 from burnish.core.profile import Profile
 from burnish.judge.profiling import take_profile
+from burnish.places.devices import nearby
 from burnish.workers.machine import Crew
 
 
@@ -20,5 +21,5 @@ def profile(
 ) -> Profile:
     """Of the first bucket. `program` and `precision` are as for `check`."""
     chosen = {"device": device, "precision": precision, "program_timeout": program_timeout}
-    with paired(problem, program, given, chosen) as pair, Crew(pair.devices) as crew:
+    with paired(problem, program, given, chosen) as pair, Crew(nearby(pair.devices)) as crew:
         return take_profile(crew, pair.problem, pair.program, pair.settings)

@@ -45,7 +45,7 @@ class RegionLab(JournaledLab):
             hotspot.precision if given.precision == "native" and hotspot.precision else given.precision
         )
         judge = JudgeSettings(given.device, precision, baselines=("eager",))  # type: ignore[arg-type]
-        judge = dataclasses.replace(judge, program_timeout=given.program_timeout)
+        judge = dataclasses.replace(judge, program_timeout=given.program_timeout, cluster=given.cluster)
         settings = dataclasses.replace(whole.settings, judge=judge)
         prefix = f"region/{hotspot.fingerprint}/"
         super().__init__(problem, settings, whole.journal, whole.crew, whole.asker, prefix)

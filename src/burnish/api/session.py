@@ -9,13 +9,13 @@ from typing import Any, Self, TypeVar
 
 from burnish.api.config import settings_from
 from burnish.api.opening import Given, opened, run_name
-from burnish.api.optimize import check_agents, continued_settings, device_of, new_run, reopen, resume
+from burnish.api.optimize import check_agents, continued_settings, devices_of, new_run, reopen, resume
 from burnish.api.session_answers import Outcome, Standing
 from burnish.api.session_desk import Desk
 from burnish.core.errors import Stopped, UsageError
 from burnish.core.result import Progress
+from burnish.places.devices import Devices, devices_for
 from burnish.runs.run import MODEL, RESULT, Run, require_intact
-from burnish.workers.machine import Machine
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Session:
         self._thread = ThreadPoolExecutor(1, "burnish-session")
         self._is_closed = False
         self._folder: Path | None = None
-        self._machine: Machine | None = None
+        self._machine: Devices | None = None
         self._desk: Desk | None = None
         self._held = contextlib.ExitStack()
         """The Run and its Desk."""
@@ -110,7 +110,7 @@ class Session:
         except UsageError as error:
             raise UsageError(str(error).replace("with -o", "as `run`")) from None
         self._leave()
-        machine = self._new_machine(settings.judge.device)
+        machine = self._take(devices_for(settings.judge))
         self.progress = Progress("loading the model")
         with contextlib.ExitStack() as stack:
             with opened(problem, given, machine) as reference:
@@ -127,7 +127,7 @@ class Session:
             if settings != run.journal.settings:
                 reopen(run, settings)
             self._leave()
-            self._new_machine(device_of(run))
+            self._take(devices_of(run, settings))
             self._folder = folder
 
     def _sit(self) -> Desk:
@@ -145,13 +145,13 @@ class Session:
         result = resume(folder, {}, machine=machine, progress=self._hear)
         return Outcome.of(result, folder / MODEL, folder / RESULT)
 
-    def _current(self) -> tuple[Path, Machine]:
+    def _current(self) -> tuple[Path, Devices]:
         if self._folder is None or self._machine is None:
             raise UsageError("No Run is open. Call `open_run` first.")
         return self._folder, self._machine
 
-    def _new_machine(self, device: str | None) -> Machine:
-        self._machine = Machine(device)
+    def _take(self, devices: Devices) -> Devices:
+        self._machine = devices
         if self._is_closed:  # `close` has looked for a Machine to interrupt before there was one.
             raise Stopped("The server is ending.")
         return self._machine

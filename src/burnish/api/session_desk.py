@@ -19,11 +19,11 @@ from burnish.core.feedback import Channel
 from burnish.core.program import Program
 from burnish.core.verdict import Judged, Verdict
 from burnish.llm.asker import Asker
+from burnish.places.devices import Devices, crew_on
 from burnish.problems.cuda import program_from_text
 from burnish.runs import person
 from burnish.runs.run import Run
 from burnish.search.ladder import Ladder
-from burnish.workers.machine import Crew, Machine
 
 REFERENCE = "reference"
 
@@ -31,11 +31,11 @@ REFERENCE = "reference"
 class Desk:
     """Works on the first bucket, as Burnish's own agents do. Its crew is alone, so it is never crowded."""
 
-    def __init__(self, run: Run, machine: Machine, progress: Listener) -> None:
+    def __init__(self, run: Run, machine: Devices, progress: Listener) -> None:
         self._run, self._journal = run, run.journal
         with contextlib.ExitStack() as stack:
             self._wait = stack.enter_context(asyncio.Runner()).run
-            crew, asker = stack.enter_context(Crew(machine)), Asker(run, run.journal.settings)
+            crew, asker = stack.enter_context(crew_on(machine)), Asker(run, run.journal.settings)
             is_whole = len(run.journal.problem.buckets) == 1
             self._lab = stack.enter_context(RunLab(run, crew, asker, progress, 0, is_whole))
             self._wait(self._lab.study())

@@ -11,6 +11,7 @@ from torch import nn
 
 from burnish.core.errors import ProblemError, SetupError, UsageError
 from burnish.core.example import Example
+from burnish.places.devices import Devices, nearby
 from burnish.problems.examples import Call
 from burnish.problems.live import Staged, stage
 from burnish.problems.live.admission import admit
@@ -25,7 +26,7 @@ _TIMEOUT_S = 1800
 def staged(
     model: nn.Module,
     examples: Sequence[Example],
-    machine: Machine,
+    machine: Devices,
     *,
     dynamic_shapes: Any = None,
     compare: Callable[[Any, Any], Any] | None = None,
@@ -54,8 +55,13 @@ def _call(example: Any) -> Call:
     return tuple(example.args), dict(kwargs)
 
 
-def _perform(machine: Machine, **arguments: Any) -> list[str]:
-    with Crew(machine) as crew:
+def _perform(devices: Devices, **arguments: Any) -> list[str]:
+    """On the model's own device, which the workers of a pinned Machine cannot see."""
+    machine = nearby(devices)
+    with (
+        Machine(None) if machine.is_pinned else contextlib.nullcontext(machine) as machine,
+        Crew(machine) as crew,
+    ):
         worker = crew.spawn("burnish.problems.live.rehearsal:Understudy")
         try:
             return list(worker.call("perform", timeout=_TIMEOUT_S, **arguments))

@@ -15,7 +15,10 @@ Command = Callable[..., Exit]
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 Device = Annotated[
-    str | None, Option(metavar="cpu|cuda|cuda:N", help="Default: cuda where there is a GPU, else cpu.")
+    str | None,
+    Option(
+        metavar="cpu|cuda|cuda:N,M", help="cuda is every GPU. Default: cuda where there is one, else cpu."
+    ),
 ]
 ProgramTimeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Time for one Program to build and pass its checks.")
@@ -92,8 +95,13 @@ def judge_flags(
         ),
     ] = None,
     program_timeout: ProgramTimeout = None,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="A Dask scheduler, such as tcp://HOST:8786, whose workers judge."),
+    ] = None,
 ) -> dict[str, Any]:
     return {
+        "judge.cluster": cluster,
         "judge.device": device,
         "judge.precision": precision,
         "judge.atol": atol,

@@ -24,7 +24,7 @@ def require_positive(section: str, *, or_zero: bool = False, **values: float | N
 @dataclass(frozen=True)
 class JudgeSettings:
     device: str | None = None
-    """None picks `cuda` where there is a GPU, else `cpu`."""
+    """`cuda` is every GPU, and `cuda:0,1` some. None picks `cuda` where there is a GPU, else `cpu`."""
     precision: Precision = "native"
     atol: float | None = None
     rtol: float | None = None
@@ -34,12 +34,32 @@ class JudgeSettings:
     """Seconds for a Program to build and pass its checks. None leaves it to the judge."""
     protocol: ProtocolName = "contract"
     """A paper's looser check, in place of the accuracy contract."""
+    cluster: str | None = None
+    """The address of a Dask scheduler. Of `device`, only the kind then counts."""
 
     def __post_init__(self) -> None:
-        if self.device is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
-            raise UsageError(f"The device must be cpu, cuda or cuda:N, not {self.device!r}.")
+        if self.device is not None and not re.fullmatch(r"cpu|cuda(:\d+(,\d+)*)?", self.device):
+            raise UsageError(f"The device must be cpu, cuda, cuda:N or cuda:N,M, not {self.device!r}.")
+        if len(set(self.named_gpus)) < len(self.named_gpus):
+            raise UsageError(f"The device {self.device} names a GPU twice.")
+        if self.cluster and not re.fullmatch(
+            r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", self.cluster
+        ):
+            raise UsageError(f"The cluster must be tcp://HOST:PORT or tls://HOST:PORT, not {self.cluster!r}.")
         require_positive("judge", or_zero=True, atol=self.atol, rtol=self.rtol)
         require_positive("judge", program_timeout=self.program_timeout)
+
+    @property
+    def device_kind(self) -> str | None:
+        return self.device and self.device.partition(":")[0]
+
+    @property
+    def named_gpus(self) -> tuple[str, ...]:
+        return tuple(f"cuda:{int(index)}" for index in re.findall(r"\d+", self.device or ""))
+
+    @property
+    def first_device(self) -> str | None:
+        return self.named_gpus[0] if self.named_gpus else self.device
 
 
 @dataclass(frozen=True)

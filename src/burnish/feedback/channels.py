@@ -36,9 +36,14 @@ class Channels:
             case "debugger" if judged:
                 return debug(self._context, judged.program.source, judged.verdict)
             case "analyzer":
-                return analyze(Listing(problem, judged.program.source if judged else problem.source))
+                return analysis(problem, judged)
             case "profiler" if judged is None:
                 return profile(self._context, bare_reference(problem))
             case "profiler" if judged and judged.verdict.correct:
                 return profile(self._context, judged.program)
         return Findings()
+
+
+def analysis(problem: Problem, judged: Judged | None) -> Findings:
+    """The one channel that only reads source."""
+    return analyze(Listing(problem, judged.program.source if judged else problem.source))

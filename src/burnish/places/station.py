@@ -16,6 +16,7 @@ from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Judged, Verdict
 from burnish.feedback.channels import Channels
 from burnish.judge.judge import Judge
+from burnish.runs import disk
 from burnish.workers.machine import Crew
 from burnish.workers.worker import Worker, WorkerFailure
 
@@ -73,18 +74,20 @@ class Station:
     def call_workshop(self, method: str, **arguments: Any) -> Any:
         judge = self._open()
         with self._working:
-            worker = self._workshop or self._crew.spawn("burnish.rules.workshop:Workshop")
-            try:
-                if self._workshop is None:
-                    loading = {"problem": to_plain(self._problem), "facts": to_plain(judge.facts)}
-                    loading |= {"precision": self._settings.precision, "protocol": self._settings.protocol}
-                    worker.call("load", timeout=_WORKSHOP_TIMEOUT_S, **loading)
-                    self._workshop = worker
-                return worker.call(method, timeout=_WORKSHOP_TIMEOUT_S, **arguments)
-            except WorkerFailure as failure:
-                if failure.kind == "out_of_memory":
-                    judge.blame_the_crowd()
-                raise RuntimeError(f"The rules' worker failed: {failure}\n{worker.log_tail()}") from failure
+            for is_last_try in (False, True):
+                worker = self._workshop or self._crew.spawn("burnish.rules.workshop:Workshop")
+                try:
+                    self._workshop = self._workshop or self._loaded(worker, judge.facts)
+                    return worker.call(method, timeout=_WORKSHOP_TIMEOUT_S, **arguments)
+                except WorkerFailure as failure:
+                    if failure.kind == "out_of_memory":
+                        judge.blame_the_crowd()
+                    if failure.kind != "died" or is_last_try:
+                        disk.require_room(worker.folder.parent)
+                        log = worker.log_tail()
+                        raise RuntimeError(f"The rules' worker failed: {failure}\n{log}") from failure
+                self._workshop = None  # It may have been killed from outside.
+                self._crew.dismiss(worker)
 
     def abandon_search(self) -> None:
         self._abandoned = True  # For a Judge that another thread is still opening.
@@ -95,6 +98,12 @@ class Station:
         """Ends every worker of the crew, which can then serve another Station."""
         if self._judge is not None:
             self._judge.retire()
+
+    def _loaded(self, workshop: Worker, facts: Facts) -> Worker:
+        given = {"precision": self._settings.precision, "protocol": self._settings.protocol}
+        problem = to_plain(self._problem)
+        workshop.call("load", timeout=_WORKSHOP_TIMEOUT_S, problem=problem, facts=to_plain(facts), **given)
+        return workshop
 
     def _open(self) -> Judge:
         with self._opening:

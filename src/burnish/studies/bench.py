@@ -1,4 +1,4 @@
-"""One Run for each problem of a suite, side by side on one Machine."""
+"""One Run for each problem of a suite, side by side on all the devices."""
 
 import dataclasses
 import time
@@ -12,6 +12,7 @@ from burnish.api.optimize import check_agents, optimize, resume
 from burnish.core.errors import BurnishError, Halt, LlmRefused, Waiting
 from burnish.core.plain import to_plain
 from burnish.core.settings import Settings, require_positive
+from burnish.places.devices import Devices, devices_for
 from burnish.report.progress import Board
 from burnish.runs.run import Run
 from burnish.studies.budgets import raised_caps, run_budget
@@ -19,7 +20,6 @@ from burnish.studies.folder import Earlier, holding, read_earlier, require_usabl
 from burnish.studies.results import Results, Row, tally
 from burnish.studies.selection import find_problems, select
 from burnish.studies.tables import outcome
-from burnish.workers.machine import Machine
 
 
 def bench(
@@ -42,7 +42,7 @@ def bench(
     additions = Additions(tuple(hints))
     additions.check(settings)
 
-    with Machine(settings.judge.device) as machine:
+    with devices_for(settings.judge) as machine:
         environment = machine.environment
         with holding(out):
             earlier = read_earlier(out, problems, settings, environment, max_total_cost)
@@ -89,7 +89,7 @@ def _is_kept(found: Earlier | None, settings: Settings, additions: Additions) ->
 
 
 def _run_all(
-    todo: Sequence[Path], run: Callable[[Path], Row], record: Callable[[Row], None], machine: Machine
+    todo: Sequence[Path], run: Callable[[Path], Row], record: Callable[[Row], None], machine: Devices
 ) -> bool:
     """Records each Row, in this thread, as it comes. Returns whether Ctrl-C cut the work short."""
     pool = ThreadPoolExecutor(machine.width, thread_name_prefix="bench")
@@ -115,14 +115,14 @@ def _run_all(
 
 
 def _run(
-    path: Path, out: Path, settings: Settings, additions: Additions, machine: Machine, board: Board
+    path: Path, out: Path, settings: Settings, additions: Additions, machine: Devices, board: Board
 ) -> Row:
     name, folder, started = path.stem, out / path.stem, time.monotonic()
     progress = board.line(name)
     try:
         if Run.exists(folder):
             overrides = {name: to_plain(getattr(settings, name)) for name in ("budget", "llm", "roles")}
-            overrides["judge"] = {"device": machine.environment.device}
+            overrides["judge"] = {"device": settings.judge.device, "cluster": settings.judge.cluster}
             overrides["search"] = {"cache": settings.search.cache}
             overrides["feedback"] = {"docs": settings.feedback.docs}
             result = resume(folder, overrides, additions=additions, machine=machine, progress=progress)

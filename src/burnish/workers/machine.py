@@ -1,4 +1,4 @@
-"""One machine's cores, device memory and quiet, shared among the Runs of a process."""
+"""One device's memory and quiet, and the cores that go with it, shared among the Runs of a process."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +16,7 @@ import psutil
 from burnish.core.errors import SetupError, Stopped
 from burnish.core.plain import from_plain
 from burnish.core.problem import Environment
+from burnish.workers import cards
 from burnish.workers.launcher import Launcher, worker_environment
 from burnish.workers.worker import Worker, WorkerFailure
 
@@ -27,8 +28,14 @@ _HOST_BYTES_PER_PROBLEM = 11 * 2**30
 class Machine:
     """Starts nothing until the first worker is needed."""
 
-    def __init__(self, device: str | None) -> None:
-        self.cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    def __init__(self, device: str | None, cores: Sequence[int] = ()) -> None:
+        """`cores` makes it one of several on its host, with those cores and as large a part of the memory."""
+        self.cores = len(cores or cards.own_cores())
+        index = (device or "").partition(":")[2]
+        self.is_pinned = bool(index and (cores or int(index)))
+        """Its workers then see only its GPU, and know it as `cuda`."""
+        self.identity = ""
+        """A GPU's UUID, once the device is found."""
         self.interrupted = threading.Event()
         self.builds = threading.Semaphore(self.cores)
         self.crews: list[Crew] = []
@@ -38,7 +45,7 @@ class Machine:
         self.dying: set[Worker] = set()
         """Killed, but perhaps still tearing down a CUDA context, which stalls the device."""
         self.ledger = threading.Lock()
-        self._device = device
+        self._device, self._share = device, cores
         self._launcher: Launcher | None = None
         self._scratch: Path | None = None
         self._found: tuple[Environment, int] | None = None
@@ -72,7 +79,17 @@ class Machine:
     @property
     def width(self) -> int:
         """How many Problems keep the cores busy. One builds two or three Programs at a time."""
-        return max(1, min(self.cores * 2 // 3, psutil.virtual_memory().total // _HOST_BYTES_PER_PROBLEM))
+        part = min(1, self.cores / (os.cpu_count() or 1)) if self._share else 1
+        memory = int(part * psutil.virtual_memory().total)
+        return max(1, min(self.cores * 2 // 3, memory // _HOST_BYTES_PER_PROBLEM))
+
+    def turn(self, cancelled: threading.Event) -> contextlib.AbstractContextManager[None]:
+        """Keeps out the timings of other Machines, in any process, that were given the same GPU."""
+        return (
+            cards.turn_on(self.identity, cancelled)
+            if self._share and self.identity
+            else contextlib.nullcontext()
+        )
 
     def interrupt(self) -> None:
         self.interrupted.set()
@@ -84,7 +101,8 @@ class Machine:
 
     def launch(self, target: str, cancelled: threading.Event) -> Worker:
         launcher = self._started(cancelled)
-        folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
+        with _writing(self._scratch):
+            folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
         return Worker(launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
 
     def _started(self, cancelled: threading.Event) -> Launcher:
@@ -94,7 +112,6 @@ class Machine:
             return self._launcher
 
     def _new_launcher(self) -> Launcher:
-        self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
         defaults = {
             # Inductor's own default is one process a core for every worker that compiles.
             "TORCHINDUCTOR_COMPILE_THREADS": str(min(self.cores, 8)),
@@ -106,7 +123,14 @@ class Machine:
             "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
             "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
         }
-        return Launcher(self._scratch, worker_environment(defaults))
+        environment = worker_environment(
+            defaults | ({"OMP_NUM_THREADS": str(self.cores)} if self._share else {})
+        )
+        if self._device and self.is_pinned:
+            environment["CUDA_VISIBLE_DEVICES"] = cards.pinned_to(int(self._device.partition(":")[2]))
+        with _writing("the folder for temporary files"), cards.bequeathing(self._share):
+            self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
+            return Launcher(self._scratch, environment)
 
     def _find(self) -> tuple[Environment, int]:
         with self._finding:
@@ -114,7 +138,8 @@ class Machine:
                 with Crew(self) as crew:
                     worker = crew.spawn("burnish.workers.hardware:Hardware")
                     try:
-                        found = worker.call("describe", timeout=300, device=self._device)
+                        device = "cuda" if self.is_pinned else self._device
+                        found = worker.call("describe", timeout=300, device=device, is_pinned=self.is_pinned)
                     except WorkerFailure as failure:
                         raise SetupError(f"The device cannot be used: {failure}") from None
                 if "missing" in found:
@@ -122,6 +147,7 @@ class Machine:
                         f"The device {self._device} is not available: {found['missing']}. "
                         "Use --device cpu, or see `burnish doctor`."
                     )
+                self.identity = found["identity"]
                 self._found = from_plain(Environment, found["environment"]), found["free_bytes"]
             return self._found
 
@@ -136,7 +162,7 @@ class Crew:
         self.wanted_bytes: int | None = None
         """The claim that it is waiting for."""
         self.workers: set[Worker] = set()
-        self._queued_s = 0.0
+        self.queued_s = 0.0
 
     def __enter__(self) -> Self:
         self.machine.crews.append(self)
@@ -155,9 +181,14 @@ class Crew:
         """Whether the device's memory is this crew's only, in fact or by its claim."""
         return len(self.machine.crews) == 1 or self.claimed_bytes >= self.machine.memory_bytes
 
+    @property
+    def larger_claim(self) -> int:
+        """What to wait for after being crowded out."""
+        return max(2 * self.claimed_bytes, self.machine.memory_bytes // 4)
+
     def clock(self) -> float:
         """Seconds that stand still while it waits for device memory, which is not its own time spent."""
-        return time.monotonic() - self._queued_s
+        return time.monotonic() - self.queued_s
 
     def cancel(self) -> None:
         self.cancelled.set()
@@ -184,7 +215,7 @@ class Crew:
         try:
             while size > self.claimed_bytes and not self._take(size):
                 self._raise_if_cancelled()
-                self._queued_s += _POLL_S
+                self.queued_s += _POLL_S
                 time.sleep(_POLL_S)
         finally:
             self.wanted_bytes = None
@@ -207,7 +238,7 @@ class Crew:
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         """Pauses every worker of the machine. The caller wakes the one that it wants to hear from."""
-        with self._holding(self.machine.quiet):
+        with self._holding(self.machine.quiet), self.machine.turn(self.cancelled):
             _await_end(list(self.machine.dying))
             workers = [worker for crew in list(self.machine.crews) for worker in list(crew.workers)]
             try:
@@ -241,6 +272,16 @@ class Crew:
     def _raise_if_cancelled(self) -> None:
         if self.cancelled.is_set():
             raise Stopped("The work was cancelled.")
+
+
+@contextlib.contextmanager
+def _writing(where: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(
+            f"Cannot start a worker in {where}: {error.strerror}. Make room, or set TMPDIR."
+        ) from None
 
 
 def _await_end(workers: list[Worker]) -> None:
