@@ -12,53 +12,19 @@ from burnish.core.errors import SetupError, Stopped
 from burnish.workers.machine import Crew, Machine
 from burnish.workers.worker import WorkerFailure
 from tests.processes import is_gone, wait_until
+from tests.workers.servant import run
 
-SERVANT = """
-import os, subprocess, time
-
-class Servant:
-    def run(self, code):
-        return eval(code)
-"""
 DRIVER = """
 import time
 from burnish.workers.machine import Crew, Machine
 
 with Machine("cpu") as machine, Crew(machine) as crew:
     worker = crew.spawn("servant:Servant")
-    worker.call("run", timeout=60, code="subprocess.Popen(['sleep', '600']).pid")
+    worker.call("run", timeout=60, code="subprocess.Popen(['sleep', '600'], start_new_session=True).pid")
     with crew.exclusive():
         print(worker.folder, flush=True)
         time.sleep(600)
 """
-SECRETS = ["OPENAI_API_KEY", "DATABASE_URL", "TORCH_HUB_TOKEN"]
-
-
-@pytest.fixture(scope="module")
-def machine(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("servant")
-    (folder / "servant.py").write_text(SERVANT)
-    with pytest.MonkeyPatch.context() as patch, Machine("cpu") as machine:
-        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
-        for name in SECRETS:
-            patch.setenv(name, "hush-hush")
-        assert machine.environment.device == "cpu"
-        yield machine
-
-
-@pytest.fixture
-def crew(machine):
-    with Crew(machine) as crew:
-        yield crew
-
-
-@pytest.fixture
-def worker(crew):
-    return crew.spawn("servant:Servant")
-
-
-def run(worker, code, timeout=60, **limits):
-    return worker.call("run", timeout=timeout, code=code, **limits)
 
 
 def test_a_worker_sees_no_secret(worker):
@@ -174,7 +140,8 @@ def test_a_cancel_does_not_wait_for_torch_to_be_imported(tmp_path, monkeypatch):
         machine.find_device(cancelled)
 
 
-def test_killing_the_driver_leaves_no_process_and_no_folder(machine):
+def test_killing_the_driver_leaves_no_process_and_no_folder(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(project), prepend=os.pathsep)
     with subprocess.Popen([sys.executable, "-c", DRIVER], stdout=subprocess.PIPE, text=True) as driver:
         folder = Path(driver.stdout.readline().strip())
         family = psutil.Process(driver.pid).children(recursive=True)

@@ -49,8 +49,10 @@ class Launcher:
         self._ready = False
         self._control, theirs = socket.socketpair()
         with theirs, self._log.open("wb") as log:
+            # -P keeps the folder of all workers off the import path, which a confined one may read.
+            command = [sys.executable, "-P", "-m", "burnish.workers.forkserver"]
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "burnish.workers.forkserver", str(theirs.fileno()), str(scratch)],
+                [*command, str(theirs.fileno()), str(scratch)],
                 cwd=scratch,
                 env=environment,
                 pass_fds=[theirs.fileno()],
