@@ -8,6 +8,7 @@ The resumes that are timed are the real command, with nothing replaced.
 """
 
 import argparse
+import functools
 import json
 import os
 import random
@@ -24,6 +25,7 @@ from unittest import mock
 
 import psutil
 
+from burnish.agents import fitting
 from burnish.api.config import settings_from
 from burnish.api.journaled_lab import JournaledLab
 from burnish.api.optimize import optimize
@@ -110,6 +112,7 @@ def build(run: Path, strategy: str, programs: int) -> None:
     }
     with (
         mock.patch.multiple(JournaledLab, judge=judge, noted=noted),
+        mock.patch.object(fitting, "estimated_tokens", functools.lru_cache(256)(fitting.estimated_tokens)),
         mock.patch.object(providers, "connect", return_value=Recorded()),
     ):
         optimize(PROBLEM, run, settings_from(settings))

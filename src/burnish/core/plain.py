@@ -6,12 +6,13 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, Union, cast
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NoReturn, TypeVar, Union, cast
 
 T = TypeVar("T")
+_Reader = Callable[[Any, str], Any]
+"""Takes the data, and its dotted path."""
 
-_hints = functools.cache(typing.get_type_hints)
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -31,45 +32,62 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(kind: type[T], data: Any) -> T:
     """Absent keys take their defaults, so adding a field keeps stored data readable."""
-    return cast(T, _read(kind, data, ""))
+    return cast(T, _reader(cast(Any, kind))(data, ""))
 
 
-def _read(kind: Any, data: Any, path: str) -> Any:
+@functools.cache
+def _reader(kind: Any) -> _Reader:
+    """Studies an annotation once, since a long journal has it read for millions of values."""
     origin, args = typing.get_origin(kind), typing.get_args(kind)
     if origin in (Union, types.UnionType):
-        (required,) = (arg for arg in args if arg is not type(None))
-        return None if data is None else _read(required, data, path)
+        (required,) = (_reader(arg) for arg in args if arg is not type(None))
+        return lambda data, path: None if data is None else required(data, path)
     if origin is Literal:
-        _expect(data in args, path, "one of " + ", ".join(args), data)
-        return data
+        return lambda data, path: data if data in args else _refuse(path, "one of " + ", ".join(args), data)
     if origin is tuple:
-        _expect(isinstance(data, list | tuple), path, "a list", data)
-        return tuple(_read(args[0], item, path) for item in data)
+        return functools.partial(_read_tuple, _reader(args[0]))
     if origin is dict:
-        _expect(isinstance(data, Mapping), path, "a table", data)
-        return {key: _read(args[1], item, _join(path, key)) for key, item in data.items()}
-    if dataclasses.is_dataclass(kind):
-        return _read_dataclass(kind, data, path)
-    if kind is float and type(data) is int:
-        return float(data)
-    _expect(type(data) is kind and not (kind is float and math.isnan(data)), path, _NAMES[kind], data)
-    return data
+        return functools.partial(_read_dict, _reader(args[1]))
+    return functools.partial(_read_dataclass if dataclasses.is_dataclass(kind) else _read_scalar, kind)
+
+
+@functools.cache
+def _field_readers(kind: Any) -> dict[str, _Reader]:
+    return {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
+
+
+def _read_scalar(kind: type, data: Any, path: str) -> Any:
+    if type(data) is kind and not (kind is float and math.isnan(data)):
+        return data
+    return float(data) if kind is float and type(data) is int else _refuse(path, _NAMES[kind], data)
+
+
+def _read_tuple(read: _Reader, data: Any, path: str) -> tuple[Any, ...]:
+    if not isinstance(data, (list, tuple)):
+        _refuse(path, "a list", data)
+    return tuple([read(item, path) for item in data])
+
+
+def _read_dict(read: _Reader, data: Any, path: str) -> dict[str, Any]:
+    if not isinstance(data, (dict, Mapping)):
+        _refuse(path, "a table", data)
+    return {key: read(item, _join(path, key)) for key, item in data.items()}
 
 
 def _read_dataclass(kind: Any, data: Any, path: str) -> Any:
-    _expect(isinstance(data, Mapping), path, "a table", data)
-    hints = _hints(kind)
+    if not isinstance(data, (dict, Mapping)):
+        _refuse(path, "a table", data)
+    readers, start = _field_readers(kind), _join(path, "")
     for key in data:
-        if key not in hints:
-            near = difflib.get_close_matches(key, hints, n=1)
-            advice = f"did you mean {near[0]}?" if near else "known keys: " + ", ".join(hints)
-            raise PlainError(f"unknown key {_join(path, key)}; {advice}")
-    return kind(**{key: _read(hints[key], item, _join(path, key)) for key, item in data.items()})
+        if key not in readers:
+            near = difflib.get_close_matches(key, readers, n=1)
+            advice = f"did you mean {near[0]}?" if near else "known keys: " + ", ".join(readers)
+            raise PlainError(f"unknown key {start}{key}; {advice}")
+    return kind(**{key: readers[key](item, start + key) for key, item in data.items()})
 
 
-def _expect(holds: bool, path: str, wanted: str, found: Any) -> None:
-    if not holds:
-        raise PlainError(f"{path or 'the value'} must be {wanted}, not {found!r}")
+def _refuse(path: str, wanted: str, found: Any) -> NoReturn:
+    raise PlainError(f"{path or 'the value'} must be {wanted}, not {found!r}")
 
 
 def _join(path: str, key: str) -> str:

@@ -28,7 +28,7 @@ class Program:
     @functools.cached_property
     def needs_compiler(self) -> bool:
         """Whether its first call in a new process runs Inductor."""
-        return bool(re.search(r"torch\.compile\(|@torch\.compile\b", self.source))
+        return "torch.compile(" in self.source or bool(re.search(r"@torch\.compile\b", self.source))
 
     @property
     def needs_toolkit(self) -> bool:

@@ -20,7 +20,7 @@ class Ledger:
     def __init__(self, journal: Journal, budget: Budget) -> None:
         self._journal = journal
         self._budget = budget
-        self._calls = {call.seq: call for call in journal.calls()}
+        self._calls = {call.seq: call for call in journal.calls(texts=False)}
         self._by_query: defaultdict[str, set[int]] = defaultdict(set)
         for call in self._calls.values():
             self._by_query[call.query].add(call.seq)
@@ -39,7 +39,7 @@ class Ledger:
         return math.fsum(call.reply.cost_usd or 0.0 for call in calls if call.reply)
 
     def reply_to(self, query: Query) -> Reply | None:
-        return next((call.reply for call in self._calls_of(query) if call.reply), None)
+        return next((self._journal.reply(call.seq) for call in self._calls_of(query) if call.reply), None)
 
     def has_asked(self, query_id: str) -> bool:
         return bool(self._by_query.get(query_id))
@@ -76,7 +76,7 @@ class Ledger:
 
     def settle(self, call: Call, reply: Reply) -> None:
         self._journal.record_reply(call.seq, reply)
-        self._enter(dataclasses.replace(call, reply=reply))
+        self._enter(dataclasses.replace(call, reply=dataclasses.replace(reply, text="")))
 
     def refund(self, call: Call) -> None:
         self._journal.forget_call(call)

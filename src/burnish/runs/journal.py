@@ -46,6 +46,7 @@ CREATE TABLE calls (
 CREATE INDEX calls_by_query ON calls (query);
 """
 _JUDGED = "SELECT sources.source, program, verdict FROM verdicts JOIN sources ON verdicts.source = id"
+_WITHOUT_TEXT = "json_replace(reply, '$.text', '')"
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _DISK_TROUBLE = {
     sqlite3.SQLITE_BUSY,
@@ -175,8 +176,13 @@ class Journal:
         calls = [row for query_id in query_ids for row in self._rows(statement, query_id)]
         return max(calls)[1] if calls else None
 
-    def calls(self) -> list[Call]:
-        rows = self._rows("SELECT seq, query, provider, reserved_usd, reply FROM calls ORDER BY seq")
+    def reply(self, seq: int) -> Reply:
+        return self._read(Reply, self._rows("SELECT reply FROM calls WHERE seq = ?", seq)[0][0])
+
+    def calls(self, texts: bool = True) -> list[Call]:
+        """Without `texts`, each Reply's is empty."""
+        stored = "reply" if texts else _WITHOUT_TEXT
+        rows = self._rows(f"SELECT seq, query, provider, reserved_usd, {stored} FROM calls ORDER BY seq")
         return [
             Call(seq, query, provider, reserved, None if reply is None else self._read(Reply, reply))
             for seq, query, provider, reserved, reply in rows

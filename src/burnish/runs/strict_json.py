@@ -8,6 +8,8 @@ from typing import Any
 from burnish.core.plain import to_plain
 
 _LARGEST = sys.float_info.max
+_EXPONENT = "+308"
+"""Of the largest float. Text without it is read by the parser's own, much faster, code."""
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
@@ -15,7 +17,8 @@ def dumps(value: Any, indent: int | None = None) -> str:
 
 
 def loads(text: str | bytes) -> Any:
-    return json.loads(text, parse_float=_parse_float)
+    is_plain = isinstance(text, str) and _EXPONENT not in text
+    return json.loads(text, parse_float=None if is_plain else _parse_float)
 
 
 def _finite(value: Any) -> Any:
