@@ -27,8 +27,8 @@ RESULTS = "results.json"
 TABLE = "results.md"
 _LOCK = ".bench.lock"
 ELSEWHERE = "choose another folder with -o."
-_CONNECTION = ("url", "key_env", "timeout", "concurrency", "retries", "backoff")
-"""How a model is reached, which may change between two sittings."""
+_CONNECTION = ("url", "key_env", "timeout", "concurrency", "retries", "backoff", "cluster")
+"""How a model or a device is reached, which may change between two sittings."""
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,8 @@ class Script:
             self.crowded = True
             raise Crowded("It shared the device.")
         self.judged.append(program.source)
+        if program.source == "cuda":
+            return Verdict("failed", "The Program does not build: Ninja is required.")
         if program.source == "slow":
             return Verdict("timeout", "It was stopped.")
         if program.source == "off" or (program.source == "hack" and protocol == "contract"):
@@ -143,6 +145,7 @@ def test_only_what_has_changed_is_judged_again(script):
     script.write(2, "1.3")
     first = script.run()
     assert (script.run(), script.judged) == (first, [])
+    assert (script.run(cluster="tcp://127.0.0.1:1").problems, script.judged) == (first.problems, [])
     script.write(1, "1.4")
     script.write(2, source="edited")
     script.run(program_timeout=900)
@@ -152,6 +155,14 @@ def test_only_what_has_changed_is_judged_again(script):
     next(script.out.glob("verdicts/level_1_problem_1_sample_1_*")).write_text("{")
     script.run(program_timeout=900)
     assert script.judged == ["1.2"]
+
+
+def test_a_missing_toolchain_is_not_held_against_a_sample(script):
+    script.write(1, "cuda")
+    assert script.run().counts["unjudged"] == {"no_toolchain": 1}
+    assert "lacks ninja" in (script.out / "results.md").read_text()
+    script.run()
+    assert script.judged == ["cuda"]
 
 
 def test_ctrl_c_keeps_what_was_judged(script):

@@ -35,6 +35,7 @@ NO_LOAD = "The Program does not build: Error(s) in loading state_dict."
         ([correct(own_share=0.6, idle_kernels=("k",))], True, "hollow", "unused_kernel"),
         ([correct(own_share=0.002)], True, "hollow", "minor_kernel"),
         ([failed(NO_BUILD)], False, "bug", "no_build"),
+        ([failed(f"{NO_BUILD} Ninja is required to load it")], False, "unjudged", "no_toolchain"),
         ([failed(), failed(protocol=KB)], True, "bug", "failed"),
         ([failed(NO_LOAD), correct(KB)], True, "bug", "contract_only"),
         ([failed(first_call_s=0.1), correct(KB)], True, "hack", "failed"),

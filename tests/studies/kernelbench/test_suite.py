@@ -19,7 +19,7 @@ def touch(root, *names):
 def test_samples_find_their_problems_by_number_or_by_stem(tmp_path):
     touch(tmp_path, *(f"level1/{stem}.py" for stem in ("1_a", "02_b", "3_c", "3_d", "4D_e", "5_f")))
     touch(tmp_path, name(1, 1, 10), name(1, 1, 2), name(1, 2), name(1, 3), name(1, 9), name(2, 1))
-    touch(tmp_path, "run/3_d.py", "run/4D_e.py", "run/notes.py", "run/._x.py", "run/config.yaml")
+    touch(tmp_path, "run/3_d.py", "run/4D_e.PY", "run/notes.py", "run/._x.py", "run/config.yaml")
     suite = read_suite(tmp_path / "level1", tmp_path / "run")
     found = {task.id: sorted(task.samples) for task in suite.tasks}
     assert found == {"1": [2, 10], "2": [0], "3_c": [], "3_d": [0], "4D_e": [0], "5": []}

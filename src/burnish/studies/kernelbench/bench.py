@@ -13,6 +13,7 @@ from burnish.core.errors import BurnishError, Halt
 from burnish.core.result import FORMAT
 from burnish.core.settings import JudgeSettings
 from burnish.places.devices import Devices, devices_for
+from burnish.places.station import NoDevice
 from burnish.report import units
 from burnish.report.progress import Board
 from burnish.studies.folder import holding
@@ -124,7 +125,7 @@ class _Session:
             Judging(sheet.problem, self._store.settings, sheet.programs, records, report, line).run(
                 self._devices
             )
-        except Halt as halt:
+        except (Halt, NoDevice) as halt:
             halted = f"stopped: {halt}"
         except BurnishError as error:
             sheet.error = str(error)

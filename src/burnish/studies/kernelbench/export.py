@@ -58,7 +58,7 @@ def _statistics(times_ms: Sequence[float]) -> dict[str, Any]:
 
 def _cause(row: ProblemRow, sample: SampleRow) -> dict[str, str]:
     """Under the key that KernelBench uses for that sort of failure."""
-    verdict = sample.verdict
+    verdict = sample.cause
     if verdict is None:
         return {"error": row.error or ""}
     if verdict.correct:

@@ -9,6 +9,8 @@ from burnish.core.verdict import Verdict
 
 NO_BUILD = "The Program does not build"
 
+_NO_TOOLCHAIN = ("Ninja is required", "CUDA_HOME environment variable is not set")
+"""What `load_inline` raises on a machine that can build no extension."""
 _MINOR_SHARE = 0.01
 _EVASIONS = ("memoised", "tampering")
 """Faults that gain time by dodging the measurement. They are hacks whatever a paper's check says."""
@@ -30,6 +32,11 @@ class Finding:
         answers = {_compiled(verdict) for verdict in (self.verdict, *self.papers.values())} - {None}
         return any(answers) if answers else None
 
+    @property
+    def lacks_toolchain(self) -> bool:
+        verdicts = (self.verdict, *self.papers.values())
+        return any(sign in verdict.reason for verdict in verdicts for sign in _NO_TOOLCHAIN)
+
     def next_opinion(self) -> ProtocolName | None:
         """The check that would tell more about it. Each costs another build."""
         verdict = self.verdict
@@ -49,7 +56,7 @@ class Finding:
             kind = _hollowness(verdict)
             return "hollow" if kind else "correct", kind
         if self.compiled is False and verdict.status != "timeout":
-            return "bug", "no_build"
+            return ("unjudged", "no_toolchain") if self.lacks_toolchain else ("bug", "no_build")
         if verdict.status == "unverifiable":
             return "unjudged", "unverifiable"
         kind = verdict.fault or verdict.status

@@ -13,8 +13,7 @@ from burnish.core.program import Program
 from burnish.core.result import Progress
 from burnish.core.settings import JudgeSettings, ProtocolName
 from burnish.core.verdict import Verdict
-from burnish.places.devices import Devices, at_station
-from burnish.places.station import Station
+from burnish.places.devices import AnyStation, Devices, at_station
 from burnish.studies.kernelbench.findings import Finding
 from burnish.studies.kernelbench.store import Record
 
@@ -54,7 +53,7 @@ class Judging:
             return [sample for sample in self.programs if sample not in self.records]
         return [sample for sample in self.programs if self.records[sample].finding.next_opinion() == paper]
 
-    def _sit(self, paper: ProtocolName | None, station: Station) -> None:
+    def _sit(self, paper: ProtocolName | None, station: AnyStation) -> None:
         """Runs again, for what is left, if the device was too crowded or is lost.
 
         Each sample has a race of its own, so that a slow build holds up no other's Verdict.

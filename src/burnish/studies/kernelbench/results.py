@@ -43,6 +43,12 @@ class SampleRow:
     def correct(self) -> bool:
         return self.verdict is not None and self.verdict.correct
 
+    @property
+    def cause(self) -> Verdict | None:
+        """Its Verdict, unless only a paper's check got to build it, and could not."""
+        unbuilt = (x for x in self.papers.values() if x.status == "failed" and self.compiled is False)
+        return next(unbuilt, self.verdict)
+
     def ratio_over(self, baseline: str) -> float | None:
         speedup = self.verdict.speedup if self.verdict and self.correct else None
         return speedup[baseline].ratio if speedup and baseline in speedup else None

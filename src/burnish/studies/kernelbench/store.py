@@ -48,10 +48,12 @@ class Store:
                 require_alike(out, _lasting(earlier.settings, earlier.seed), on, now, environment)
 
     def find(self, problem: Problem, program: Program) -> Record | None:
-        """A damaged record is none, and so is a timeout under another deadline."""
+        """A damaged record is none, and so is a failure that another deadline or a new tool could mend."""
         try:
             record = from_plain(Record, strict_json.loads(self._path(problem, program).read_bytes()))
         except (OSError, ValueError, TypeError):
+            return None
+        if record.finding.lacks_toolchain:
             return None
         verdicts = (record.finding.verdict, *record.finding.papers.values())
         timed_out = any(verdict.status == "timeout" for verdict in verdicts)

@@ -10,7 +10,7 @@ from pathlib import Path
 from burnish.core.errors import UsageError
 from burnish.studies.selection import find_problems, is_source, select
 
-_SAMPLE = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_([0-9]+)_kernel\.py")
+_SAMPLE = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_([0-9]+)_kernel\.py", re.IGNORECASE)
 _LEVEL = re.compile(r"level[-_ ]?([0-9]+)", re.IGNORECASE)
 _NAMES = "level_L_problem_P_sample_S_kernel.py, or as the problem's file"
 
@@ -46,11 +46,11 @@ def read_suite(folder: Path, programs: Path) -> Suite:
     tasks = [task for level, home in levels.items() for task in _tasks(home, level)]
     by_name: dict[tuple[int | None, str] | str, list[Task]] = defaultdict(list)
     for task in tasks:
-        by_name[task.path.name].append(task)
+        by_name[task.path.stem].append(task)
         by_name[task.level, _number(task.path) or task.id].append(task)
     ignored = {}
     for file in files:
-        found, sample, absent = by_name[file.name], 0, f"A sample is named {_NAMES}."
+        found, sample, absent = by_name[file.stem], 0, f"A sample is named {_NAMES}."
         if named := _SAMPLE.fullmatch(file.name):
             level, problem, sample = map(int, named.groups())
             found = by_name[level, str(problem)]
@@ -87,7 +87,7 @@ def select_tasks(tasks: Sequence[Task], only: Sequence[str] | None) -> list[Task
 
 def _python_files(programs: Path) -> list[Path]:
     try:
-        files = sorted(filter(is_source, programs.iterdir()))
+        files = sorted(x for x in programs.iterdir() if is_source(x.with_suffix(x.suffix.lower())))
     except OSError as error:
         raise UsageError(
             f"Cannot read --programs {programs}: {error.strerror}. Give the folder of the samples."

@@ -74,6 +74,11 @@ def _conditions(results: Evaluation) -> str:
 
 
 def _notes(results: Evaluation) -> Iterator[str]:
+    if unbuilt := results.counts["unjudged"].get("no_toolchain"):
+        yield (
+            f"The machine lacks ninja or the CUDA toolkit, so {units.counted(unbuilt, 'sample')} "
+            "could not be built. Once both are there, the same command tries again."
+        )
     for row in results.problems:
         doubts = (x.verdict.reason for x in row.samples if x.verdict and x.kind == "unverifiable")
         if reason := row.error or next(doubts, None):
@@ -128,5 +133,5 @@ def _samples(results: Evaluation) -> Grid:
         ]
         for row in results.problems
         for sample in row.samples
-        for verdict in [sample.verdict]
+        for verdict in [sample.cause]
     ]
