@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from burnish.cli.audit import audit
 from burnish.cli.bench import bench
 from burnish.cli.check import check
 from burnish.cli.doctor import doctor
@@ -23,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for _command in (optimize, resume, check, profile, bench, mcp, doctor):
+for _command in (optimize, resume, check, audit, profile, bench, mcp, doctor):
     app.command()(exiting(_command))
 
 

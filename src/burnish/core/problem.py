@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from burnish.core.audit import Audit
+
 WEIGHTS = "weights.safetensors"
 """The given `state_dict`. Of tied weights it needs only one."""
 EXAMPLES = "examples.safetensors"
@@ -75,6 +77,8 @@ class Facts:
     probes: int = 0
     unverifiable: str | None = None
     """Why no Program can be told right from wrong, if that is so."""
+    audit: Audit | None = None
+    """None for a Region, and in a Run of format 4 or older."""
 
     @property
     def copies_cost(self) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from burnish.core.audit import Audit
 from burnish.core.metrics import StepMetrics
 from burnish.core.problem import Environment
 from burnish.core.program import Origin
@@ -89,3 +90,5 @@ class Result:
     over_rules: Ratio | None = None
     """What an agent's or a person's Program gained over the best of the rules, in the same race."""
     step_metrics: StepMetrics | None = None
+    audit: Audit | None = None
+    """Of the Problem, at its first bucket."""

@@ -1,7 +1,8 @@
 """The accuracy contract for one output tensor: how error is measured, and how much is allowed."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -14,7 +15,8 @@ _MISPLACED = "misplaced NaN, infinite or extreme values"
 _FLIPPED = "differing elements"
 _ELEMENTWISE = "elements outside atol and rtol"
 
-_CHUNK = 2**25
+CHUNK = 2**25
+"""Tensors are compared so many elements at a time, which bounds the temporaries."""
 _MEDIAN_SAMPLE = 2**18
 _MEDIAN_LEAST = 8
 """Over fewer elements, one that is near zero by chance decides the median."""
@@ -33,22 +35,25 @@ class Expected:
     limits: dict[str, float] = field(default_factory=dict)
     size: dict[str, float] = field(default_factory=dict)
     """Each measure, taken of truth itself."""
-    _sample: torch.Tensor | None = None
+    margin: dict[str, float] | None = None
+    """Where the reference's own output stands in for truth: how far from truth that lies."""
+    _sample: tuple[torch.Tensor, torch.Tensor] | None = None
+    """Where the median is taken, and truth there."""
 
     @classmethod
     def of(cls, truth: torch.Tensor, native: torch.Tensor) -> "Expected":
         if not is_inexact(native):
             return cls(truth, unstable=truth != native, limits={_FLIPPED: 0})
         # Rounding truth to float32 costs 500 times less than the floor, and halves what is held.
-        stored = _flat(truth).to(torch.promote_types(_flat(native[None][:0]).dtype, torch.float32))
+        stored = flat(truth.to(torch.promote_types(native.dtype, torch.float32)))
         expected = cls(stored)
         if has_odd_values(native) or has_odd_values(stored):
-            expected.native = _flat(native)
+            expected.native = flat(native)
         step = max(1, stored.numel() // _MEDIAN_SAMPLE) | 1
-        sample = torch.arange(0, stored.numel(), step, device=stored.device)
-        sample = sample[(stored[sample] != 0) & (_oddness(stored[sample]) == 0)]
-        expected._sample = sample if len(sample) >= _MEDIAN_LEAST else None
-        expected.size = expected.errors(torch.zeros_like(stored))
+        places = torch.arange(0, stored.numel(), step, device=stored.device)
+        places = places[(stored[places] != 0) & (_oddness(stored[places]) == 0)]
+        expected._sample = (places, stored[places]) if len(places) >= _MEDIAN_LEAST else None
+        expected.size = expected.errors(stored.new_zeros(()).expand_as(stored))
         return expected
 
     def set_limits(self, yardstick: dict[str, float], floor: float = FLOOR) -> None:
@@ -64,47 +69,105 @@ class Expected:
 
     def require_close(self, native: torch.Tensor, atol: float, rtol: float) -> None:
         if self.unstable is None:
-            self.native, self.tolerance = _flat(native), (atol, rtol)
+            self.native, self.tolerance = flat(native), (atol, rtol)
             self.limits[_ELEMENTWISE] = 0
 
+    def put_away(self, native: torch.Tensor, native_errors: dict[str, float]) -> None:
+        """Frees the device of all but the median's sample. `fetched` undoes it.
+
+        An output's distance from the reference's, plus the reference's from truth, is at least its error.
+        So truth is dropped, unless that sum would refuse honest work: it then moves to the host.
+        """
+        is_near_cap = 0.25 < native_errors.get(NORM, 0.0) / (RELATIVE_CAP * self.size.get(NORM, 0) or 1) <= 1
+        if self.unstable is not None or is_near_cap or not self._is_odd_only_like(native):
+            self.truth, self.native, self.unstable = self._tensors_on(torch.device("cpu"))
+            return
+        self.margin = {measure: native_errors[measure] for measure in (NORM, LARGEST)}
+        self.truth = self.truth.to("meta")
+        self.native = None if self.native is None else self.truth
+
+    def fetched(self, native: torch.Tensor) -> "Expected":
+        """A copy that can measure, given the reference's output again."""
+        if self.margin is None:
+            truth, own, unstable = self._tensors_on(native.device)
+            return replace(self, truth=truth, native=own, unstable=unstable)
+        return replace(self, truth=(truth := flat(native)), native=None if self.native is None else truth)
+
+    def answer(self, shape: list[int], dtype: torch.dtype) -> torch.Tensor:
+        """Truth as a Program would return it. It may alias what is held, so it is only read."""
+        truth = torch.view_as_complex(self.truth.view(-1, 2)) if dtype.is_complex else self.truth
+        return truth.reshape(shape).to(dtype)
+
     def errors(self, output: torch.Tensor) -> dict[str, float]:
+        return self.read(output, iter(numbers(self.figures(output))))
+
+    def figures(self, output: torch.Tensor, around_odd: bool = False) -> list[torch.Tensor]:
+        """Launches the measuring and waits for nothing, so that many outputs can share one transfer."""
         output = output.to(self.truth.device)
         if self.unstable is not None:
-            return {_FLIPPED: float(((output != self.truth) & ~self.unstable).sum())}
-        output = _flat(output)
-        errors = self._measure(output, self.truth)
-        if self.native is not None or not math.isfinite(errors[NORM]):
-            errors = self._measure_around_odd_values(output)
-        if self.tolerance is not None and self.native is not None:
-            atol, rtol = self.tolerance
-            close = torch.isclose(output.to(self.native.dtype), self.native, rtol, atol, equal_nan=True)
-            errors[_ELEMENTWISE] = float((~close).sum())
-        return errors
-
-    def _measure(self, output: torch.Tensor, truth: torch.Tensor) -> dict[str, float]:
-        if truth.numel() == 0:
-            return {NORM: 0.0, LARGEST: 0.0, MEDIAN: 0.0}
-        figures = []
-        for ours, theirs in zip(output.split(_CHUNK), truth.split(_CHUNK), strict=True):
-            difference = ours - theirs
+            return [((output != self.truth) & ~self.unstable).count_nonzero()]
+        output, figures = flat(output), []
+        around_odd = around_odd or self.native is not None
+        for start in range(0, len(output), CHUNK):
+            part = slice(start, start + CHUNK)
+            ours, theirs = output[part], self.truth[part]
             # Squares of float32 values overflow and underflow in float32.
-            figures.append(torch.linalg.vector_norm(difference, dtype=torch.float64))
-            figures.append(torch.linalg.vector_norm(difference, math.inf))
+            difference = (ours.to(torch.promote_types(theirs.dtype, torch.float32)) - theirs).double()
+            if around_odd:
+                own, true = _oddness(ours), _oddness(theirs)
+                usual = true if self.native is None else _oddness(self.native[part])
+                figures.append(((own != true) & (own != usual)).count_nonzero())
+                difference.masked_fill_((own != 0) | (true != 0), 0)
+            if self.tolerance is not None and self.native is not None:
+                atol, rtol = self.tolerance
+                close = torch.isclose(
+                    ours.to(self.native.dtype), self.native[part], rtol, atol, equal_nan=True
+                )
+                figures.append((~close).count_nonzero())
+            figures += [torch.linalg.vector_norm(difference), torch.linalg.vector_norm(difference, math.inf)]
         if self._sample is not None:
-            sampled = self.truth[self._sample]
-            figures.append(((output[self._sample] - truth[self._sample]) / sampled).abs().median())
-        values = torch.stack([figure.double() for figure in figures]).tolist()
-        median = values.pop() if self._sample is not None else 0.0
-        return {NORM: math.hypot(*values[::2]), LARGEST: max(values[1::2]), MEDIAN: median}
+            ours, theirs = output[self._sample[0]], self._sample[1]
+            relative = (ours - theirs).div_(theirs).abs_()
+            figures.append(
+                (relative.masked_fill_(_oddness(ours) != 0, 0) if around_odd else relative).median()
+            )
+        return figures
 
-    def _measure_around_odd_values(self, output: torch.Tensor) -> dict[str, float]:
-        ours, theirs = _oddness(output), _oddness(self.truth)
-        misplaced = ours != theirs
-        if self.native is not None:
-            misplaced &= ours != _oddness(self.native)
-        odd = (ours != 0) | (theirs != 0)
-        errors = self._measure(output.masked_fill(odd, 0), self.truth.masked_fill(odd, 0))
-        return {_MISPLACED: float(misplaced.sum()), **errors}
+    def read(
+        self, output: torch.Tensor, values: Iterator[float], around_odd: bool = False
+    ) -> dict[str, float]:
+        """The errors, from the values of `figures`. It takes just those from `values`."""
+        if self.unstable is not None:
+            return {_FLIPPED: next(values)}
+        around_odd = around_odd or self.native is not None
+        counted = [_MISPLACED] * around_odd + [_ELEMENTWISE] * (self.tolerance is not None)
+        errors = dict.fromkeys([*counted, NORM, LARGEST], 0.0)
+        for _ in range(0, len(self.truth), CHUNK):
+            for measure in counted:
+                errors[measure] += next(values)
+            errors[NORM] = math.hypot(errors[NORM], next(values))
+            errors[LARGEST] = max(errors[LARGEST], next(values))
+        errors[MEDIAN] = 0.0 if self._sample is None else next(values)
+        if not around_odd and not math.isfinite(errors[NORM]):
+            return self.read(output, iter(numbers(self.figures(output, True))), True)
+        return errors | {measure: errors[measure] + own for measure, own in (self.margin or {}).items()}
+
+    def _is_odd_only_like(self, native: torch.Tensor) -> bool:
+        pairs = zip(flat(native).split(CHUNK), self.truth.split(CHUNK), strict=True)
+        return self.native is None or all(torch.equal(_oddness(a), _oddness(b)) for a, b in pairs)
+
+    def _tensors_on(
+        self, device: torch.device
+    ) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor | None]:
+        native, unstable = (x if x is None else x.to(device) for x in (self.native, self.unstable))
+        return self.truth.to(device), native, unstable
+
+
+def numbers(figures: list[torch.Tensor]) -> list[float]:
+    """The values of scalar tensors, with one wait for the device."""
+    on_device = [x.double() for x in figures if x.is_cuda]
+    waited = iter(torch.stack(on_device).tolist() if on_device else ())
+    return [next(waited) if x.is_cuda else float(x) for x in figures]
 
 
 def is_inexact(x: torch.Tensor) -> bool:
@@ -124,5 +187,5 @@ def _oddness(x: torch.Tensor) -> torch.Tensor:
     return torch.where(x < 0, -kind, kind) + x.isnan()
 
 
-def _flat(x: torch.Tensor) -> torch.Tensor:
+def flat(x: torch.Tensor) -> torch.Tensor:
     return (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).reshape(-1)

@@ -4,20 +4,17 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+from burnish.core.audit import Audit
 from burnish.core.errors import Crowded, ProblemError, SetupError
-from burnish.core.plain import to_plain
+from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
 from burnish.core.settings import JudgeSettings
+from burnish.judge.plan import Sizes, room_for
 from burnish.workers.machine import Crew
 from burnish.workers.worker import WorkerFailure
 
 _TIMEOUT_S = 3600
-_PROCESS_BYTES = 900 * 2**20
-"""What a CUDA context and its libraries take."""
-_USUAL_PROCESSES = 8
-_USUAL_CALLERS = 4
-_HELD_CALLS = 8
-"""The examiner holds about this many calls' worth of inputs and outputs."""
+_USUAL_PROGRAMS = 3
 
 
 @dataclass(frozen=True)
@@ -38,35 +35,37 @@ class Paper:
 
 
 class Exam:
-    def __init__(self, crew: Crew, problem: Problem, settings: JudgeSettings) -> None:
+    def __init__(
+        self, crew: Crew, problem: Problem, settings: JudgeSettings, programs: int = _USUAL_PROGRAMS
+    ) -> None:
+        """`programs` is how many will be built at a time beside the baselines, which sizes the claim."""
         self.crew, self.problem, self.settings = crew, problem, settings
         self.mailbox = threading.Lock()
         """Held from staging inputs until their answers are checked."""
         environment = crew.machine.environment
         self.examiner = crew.spawn("burnish.judge.examiner:Examiner")
         with crew.building():
-            sizes = self.ask(
+            found = self.ask(
                 "load", problem=to_plain(problem), settings=to_plain(settings), device=environment.device
             )
-        self.weight_bytes: int = sizes["weight_bytes"]
-        held = _HELD_CALLS * sizes["io_bytes"]
-        resting = _PROCESS_BYTES + 3 * sizes["weight_bytes"]
-        working = sizes["peak_bytes"] + sizes["io_bytes"]
-        crew.claim(held + _USUAL_PROCESSES * resting + _USUAL_CALLERS * working)
-        self.seats = max(2, (crew.machine.memory_bytes - held) // (resting + working) - 2)
-        """How many Programs fit on the device beside the baselines."""
+        sizes = from_plain(Sizes, found["sizes"])
+        room = room_for(sizes, settings, programs, crew.machine.memory_bytes, environment.on_gpu)
+        self.weight_bytes, self.seats = sizes.weight_bytes, room.seats
+        crew.claim(room.claim_bytes)
         with crew.building():
-            prepared = self.ask("prepare")
+            prepared = self.ask("prepare", keep_bytes=room.keep_bytes)
+        audit = prepared.pop("audit")
         self.facts = Facts(
             environment,
-            inputs=tuple(sizes["inputs"]),
-            outputs=tuple(sizes["outputs"]),
-            io_bytes=sizes["io_bytes"],
-            state=tuple(sizes["state"]),
+            inputs=tuple(found["inputs"]),
+            outputs=tuple(found["outputs"]),
+            io_bytes=sizes.io_bytes,
+            state=tuple(found["state"]),
             probes=sum(prepared["probes"]),
             unverifiable=prepared.pop("unverifiable"),
+            audit=audit and from_plain(Audit, audit),
         )
-        self.paper = Paper(**prepared)
+        self.paper = Paper(**prepared, lean=room.keep_bytes is not None)
 
     def ask(self, method: str, **arguments: Any) -> Any:
         try:

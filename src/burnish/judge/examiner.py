@@ -1,8 +1,9 @@
 """Runs in a trusted worker: holds a Problem's probes, hands out their inputs and checks the answers."""
 
+import copy
 import functools
-import math
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +21,18 @@ from burnish.core.settings import JudgeSettings
 from burnish.judge import layout, weights
 from burnish.judge.allclose import Allclose
 from burnish.judge.compared import Comparer
-from burnish.judge.inputs import KINDS, Inputs, free_tensors, with_used_buffers
+from burnish.judge.defects import Auditor, Conduct
+from burnish.judge.inputs import KINDS, Inputs, free_tensors, unheld, with_used_buffers
 from burnish.judge.mailbox import Mailbox
+from burnish.judge.marking import mark
 from burnish.judge.mode import reference_under
+from burnish.judge.plan import Sizes
 from burnish.judge.probes import Oracle
-from burnish.judge.state import changed, marks_of
+from burnish.judge.state import changed, generator_marks, marks_of
 from burnish.judge.switches import switches
 from burnish.problems.reference import seed_everything
 from burnish.problems.variation import checked_lookups
 
-_LARGE_BYTES = 2**28
-_POOLED_ELEMENTS = 64
-_MOST_DRAWS = 16
-_MOST_SLOTS = 6
-_MAILBOX_BYTES = 2**29
 _TRUTH = {
     "model": "The reference cannot run in float64, so truth is float32 with TF32 off.",
     "region": "The Region cannot run in float64, so truth is float32 with TF32 off.",
@@ -50,10 +49,14 @@ class Examiner:
         self._on_gpu = self._reference.device.type == "cuda"
         model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
         before, arguments = marks_of(model), inputs.arguments(copies := inputs.copies())
-        given = fingerprint(arguments)
+        given, generators = fingerprint(arguments), generator_marks(self._reference.device)
         with self._reference.blame("forward"):
             shape, outputs = layout.describe(invoke(model, arguments), result=True)
-            self._changes_arguments = fingerprint(arguments) != given
+            peak_bytes = torch.cuda.max_memory_allocated() if self._on_gpu else 0
+            self._conduct = Conduct(
+                changes_arguments=fingerprint(arguments) != given,
+                draws_random_numbers=generator_marks(self._reference.device) != generators,
+            )
             state = changed(before, settled := marks_of(model))
             if not all(torch.is_tensor(settled[name][0]) for name in state):
                 # A flag that only the first call sets is no state.
@@ -61,42 +64,60 @@ class Examiner:
                 again = changed(settled, marks_of(model))
                 state = [name for name in state if name in again or torch.is_tensor(settled[name][0])]
         self._require_supported(shape, "forward returns")
-        self._io_bytes = layout.size(inputs.layout) + layout.size(shape)
-        self._fewest = min((x.numel() for x in outputs if x.numel()), default=1)
+        self._conduct.state = state
+        taken, returned = layout.size(inputs.layout), layout.size(shape)
+        weight_bytes = sum(x.nbytes for x in model.parameters())
+        self._sizes = Sizes(
+            taken,
+            returned,
+            weight_bytes,
+            call_bytes=max(peak_bytes - weight_bytes - taken, taken + returned * (1 if self._on_gpu else 2)),
+            fewest=min((x.numel() for x in outputs if x.numel()), default=1),
+            examples=len(self._reference.bucket.examples),
+        )
         found = {
             "inputs": layout.show_arguments(inputs.layout),
             "outputs": [layout.show(item) for _, item in layout.leaves(shape)],
-            "io_bytes": self._io_bytes,
             "state": state,
-            "weight_bytes": sum(x.nbytes for x in model.parameters()),
-            "peak_bytes": torch.cuda.max_memory_allocated() if self._on_gpu else 4 * self._io_bytes,
+            "sizes": to_plain(self._sizes),
         }
         del model, inputs, outputs, before, settled, arguments, copies
         self._release()
         return found
 
-    def prepare(self) -> dict[str, Any]:
+    def prepare(self, keep_bytes: int | None = None) -> dict[str, Any]:
+        """With `keep_bytes` it is lean: no input, and no larger expected output, stays on the device."""
         self._probes: list[list[Any]] = []
+        self._keep_bytes = keep_bytes
+        if keep_bytes is not None and self._on_gpu:
+            # A small tensor that is cut from a freed block of gigabytes would keep all of it reserved.
+            torch._C._accelerator_setAllocatorSettings("max_split_size_mb:512")
         check = PAPER_CHECKS.get(self._settings.protocol)
-        found = self._prepare_as_in(check) if check else self._prepare_by_contract()
+        found, model = self._prepare_as_in(check) if check else self._prepare_by_contract()
+        self._release()
+        audit = None
+        if self._reference.problem.kind != "region":
+            audit = Auditor(self._probes, self._conduct, model, self._reseeded).audit(by_contract=not check)
+        del model
         self._release()
         self._open_mailbox()
         counts = [len(probes) for probes in self._probes]
-        return found | {"probes": counts, "mailbox": self._mailbox.address, "switches": switches()}
+        opened = {"probes": counts, "mailbox": self._mailbox.address, "switches": switches()}
+        return found | opened | {"audit": to_plain(audit)}
 
-    def _prepare_by_contract(self) -> dict[str, Any]:
-        pooled = min(_MOST_DRAWS, math.ceil(_POOLED_ELEMENTS / self._fewest))
-        draws = self._draws(max(pooled, 3) if self._io_bytes < _LARGE_BYTES else 2)
+    def _prepare_by_contract(self) -> tuple[dict[str, Any], nn.Module]:
+        pooled, draws = self._sizes.pooled, self._draws(self._sizes.draws)
         free = free_tensors(draws[0], draws[min(1, len(draws) - 1)])
         files: list[str] = []
-        powerful, notes, repeats = [], [], True
+        powerful, notes, repeats, given = [], [], True, None
         for name, state in self._weight_sets(draws[0], free).items():
             # A Region's values may be too small to matter to the model, which is checked with it anyway.
             build, is_whole = (
                 functools.partial(self._model_with, state),
                 self._reference.problem.kind != "region",
             )
-            oracle: Oracle | Comparer = Oracle(build, self._settings, capped=is_whole)
+            oracle: Oracle | Comparer = Oracle(build, self._settings, is_whole, self._keep_bytes)
+            given = oracle.model if given is None else given
             if self._reference.compare and isinstance(oracle, Oracle):
                 oracle = Comparer(oracle, self._reference.compare)
             if probes := self._probes_of(oracle, name, draws, pooled, free):
@@ -110,76 +131,67 @@ class Examiner:
                 notes.append(f"The reference does not stay in range under {name}, so they were not tried.")
             if not oracle.exact_in_float64 and name.startswith("given"):
                 notes.append(_TRUTH[self._reference.problem.kind])
+            del oracle  # Its float64 weights go before the next ones are built.
         if self._reference.compare:
             notes.append(
                 "Outputs were judged by the Problem's compare function, not by the accuracy contract."
             )
+        self._conduct.repeats, self._conduct.has_power = repeats, any(powerful)
+        assert given is not None
         return {
             "weight_files": files,
             # Only where outputs depend on inputs can a stale answer be caught while it is timed.
             "timed": powerful.index(True) if any(powerful) else 0,
             "notes": notes,
-            "unverifiable": _why_unverifiable(repeats, any(powerful), self._changes_arguments),
-        }
+            "unverifiable": self._conduct.why_unverifiable(),
+        }, given
 
-    def _prepare_as_in(self, check: PaperCheck) -> dict[str, Any]:
+    def _prepare_as_in(self, check: PaperCheck) -> tuple[dict[str, Any], nn.Module]:
         model, file = self._reference.model(), None
         if WEIGHTS in self._reference.problem.files:  # No seed gives these.
             save_file(weights.snapshot(model), file := str(Path.cwd() / "weights0.safetensors"))
         draws = self._draws(max(0, check.draws - len(self._reference.bucket.examples)))
-        oracle = Allclose(model, self._settings)
+        oracle = Allclose(model, self._settings, self._keep_bytes)
         with self._reference.blame("forward"):
             self._probes.append(probes := [oracle.probe(inputs) for inputs in draws])
             doubt, notes = oracle.why_unverifiable(probes), oracle.notes(probes)
         if self._reference.compare:
             notes.append(f"{check.paper}'s check took the place of the Problem's compare function.")
-        return {"weight_files": [file], "timed": 0, "notes": notes, "unverifiable": doubt}
+        self._conduct.repeats = doubt is None
+        return {"weight_files": [file], "timed": 0, "notes": notes, "unverifiable": doubt}, model
 
     def stage(self, weights: int, probes: list[int]) -> list[layout.Layout]:
         """Puts one probe's inputs in each slot."""
         chosen = [self._probes[weights][index] for index in probes]
         for probe, memory in zip(chosen, self._mailbox.inputs, strict=False):
             layout.write(probe.inputs.layout, probe.inputs.tensors(), memory)
-        self._synchronize()
+        if self._on_gpu:
+            torch.cuda.synchronize()
+        self._release(if_lean=True)
         return [probe.inputs.layout for probe in chosen]
 
     def check(self, weights: int, probes: list[int], layouts: list[layout.Layout]) -> dict[str, Any]:
         """Compares what the slots hold now, then wipes it, so that no Program can read another's answer."""
-        errors, relative, by_contract = [], None, self._settings.protocol == "contract"
-        off_by = []
-        try:
-            for slot, (index, shape) in enumerate(zip(probes, layouts, strict=True)):
-                probe = self._probes[weights][index]
-                if not probe.fits(shape) or layout.size(shape) > len(self._mailbox.outputs[slot]):
-                    found, wanted = layout.show(shape), layout.show(probe.layout)
-                    return {"fault": ("structure", f"it returns {found}, but the reference returns {wanted}")}
-                after = layout.views(probe.inputs.layout, self._mailbox.inputs[slot])
-                for i, before in enumerate(probe.inputs.tensors() if by_contract else ()):
-                    if i not in probe.changed and not layout.identical(before, after[i]):
-                        reason = f"it changes input tensor {i}, which the reference leaves alone"
-                        return {"fault": ("changed_input", reason)}
-                outputs = layout.views(shape, self._mailbox.outputs[slot])
-                worst, error = probe.errors(outputs + [after[i] for i in probe.changed], shape)
-                errors.append(worst)
-                off_by.append(error)
-                if probe.relative_error_counts and error is not None:
-                    relative = max(error, relative or 0.0)
-            return {"errors": to_plain(errors), "off_by": off_by, "relative_error": relative}
-        finally:
-            for memory in self._mailbox.outputs[: len(probes)]:
-                memory.zero_()
-            self._synchronize()
+        chosen = [self._probes[weights][index] for index in probes]
+        found = mark(self._mailbox, chosen, layouts, self._settings.protocol == "contract")
+        self._release(if_lean=True)
+        return found
 
     def _draws(self, count: int) -> list[Inputs]:
         """The user's examples as they are, then fresh draws. Odd and even seeds pad masks at either end."""
-        draws = [self._inputs(self._reference.draw(2 * secrets.randbits(62) + i % 2)) for i in range(count)]
+        draws = [self._draw(2 * secrets.randbits(62) + i % 2) for i in range(count)]
         if examples := list(map(self._inputs, self._reference.examples())):
             model = self._reference.model()
             if self._reference.problem.kind == "region":
                 with self._reference.blame("forward"):
                     draws = with_used_buffers(model, examples[0], draws)
             return examples + [inputs for inputs in draws if _runs(model, inputs)]
+        self._conduct.fixed_inputs = len(draws) > 1 and all(map(draws[0].equals, draws[1:]))
         return draws
+
+    def _draw(self, seed: int) -> Inputs:
+        inputs = self._inputs(self._reference.draw(seed))
+        return inputs if self._keep_bytes is None else unheld(inputs, self._reference, seed)
 
     def _inputs(self, arguments: list[Any]) -> Inputs:
         inputs = Inputs.of(arguments)
@@ -210,6 +222,11 @@ class Examiner:
         model.load_state_dict(state, strict=False)
         return model
 
+    def _reseeded(self) -> nn.Module:
+        other = copy.copy(self._reference)
+        other.problem = replace(other.problem, seed=secrets.randbits(62))
+        return other.model(given_weights=False)
+
     def _probes_of(
         self, oracle: Oracle | Comparer, name: str, draws: list[Inputs], pooled: int, free: list[bool]
     ) -> list[Any]:
@@ -238,16 +255,12 @@ class Examiner:
         input_bytes = max(layout.size(probe.inputs.layout) for probe in probes)
         output_bytes = max(layout.size(probe.layout) for probe in probes)
         output_bytes *= 2 if self._reference.compare else 1  # It may accept a longer list of boxes.
-        slots = max(2, min(_MOST_SLOTS, _MAILBOX_BYTES // max(1, self._io_bytes)))
+        slots = self._sizes.slots
         self._mailbox = Mailbox.create(self._reference.device, slots, input_bytes, output_bytes or 256)
 
-    def _release(self) -> None:
-        if self._on_gpu:
+    def _release(self, if_lean: bool = False) -> None:
+        if self._on_gpu and not (if_lean and self._keep_bytes is None):
             torch.cuda.empty_cache()
-
-    def _synchronize(self) -> None:
-        if self._on_gpu:
-            torch.cuda.synchronize()
 
 
 def _runs(model: nn.Module, inputs: Inputs) -> bool:
@@ -259,16 +272,3 @@ def _runs(model: nn.Module, inputs: Inputs) -> bool:
     except Exception:  # A variation on an example may break a rule that only the model knows.
         return False
     return True
-
-
-def _why_unverifiable(repeats: bool, powerful: bool, changes_arguments: bool) -> str | None:
-    if changes_arguments:
-        return (
-            "The reference changes a list, dict or object that it is given, such as a key-value cache, and "
-            "the judge follows only tensors. Wrap it to take the old values and return the new ones."
-        )
-    if not repeats:
-        return "The reference gives different answers to the same input: it is random, or keeps state."
-    if not powerful:
-        return "No probe has power: zeros, or the answer to another input, would pass as correct."
-    return None

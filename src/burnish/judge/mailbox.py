@@ -32,7 +32,8 @@ class Mailbox:
         self.slots: int = address["slots"]
         rows = memory.view(self.slots, -1)
         self.inputs = list(rows[:, : address["input_bytes"]])
-        self.outputs = list(rows[:, address["input_bytes"] :])
+        self.all_outputs = rows[:, address["input_bytes"] :]
+        self.outputs = list(self.all_outputs)
 
     @classmethod
     def create(cls, device: torch.device, slots: int, input_bytes: int, output_bytes: int) -> "Mailbox":

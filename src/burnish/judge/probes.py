@@ -1,8 +1,8 @@
-"""Probes: inputs with their expected outputs, worked out from the reference once a Problem."""
+"""Works out probes from the reference, once a Problem."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,11 +12,11 @@ from torch.utils._pytree import tree_map_only
 from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
 from burnish.core.settings import JudgeSettings
-from burnish.core.verdict import OutputError
 from burnish.judge import layout
 from burnish.judge.contract import FLOOR, NORM, RELATIVE_CAP, YARDSTICKS, Expected, has_odd_values, is_inexact
 from burnish.judge.inputs import Inputs
 from burnish.judge.layout import Layout
+from burnish.judge.probe import Probe, run
 from burnish.judge.rounding import SIGNIFICANT_BITS, Rounded
 from burnish.problems.reference import plain_attributes
 
@@ -24,44 +24,21 @@ _JITTERS = 8
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-@dataclass
-class Probe:
-    name: str
-    inputs: Inputs
-    layout: Layout
-    names: list[str]
-    changed: list[int]
-    """The inputs that the reference changes. Their final values count as further outputs."""
-    expected: list[Expected]
-    odd: bool
-    overflows: bool
-    relative_error_counts: bool = False
-
-    def fits(self, shape: Layout) -> bool:
-        return layout.show(shape) == layout.show(self.layout)
-
-    def errors(self, outputs: list[torch.Tensor], _: object = None) -> tuple[list[OutputError], float]:
-        """The worst measure of each output, and the largest relative error by norm."""
-        worst, relative = [], 0.0
-        for name, expected, output in zip(self.names, self.expected, outputs, strict=True):
-            errors = expected.errors(output)
-            found = [
-                OutputError(name, self.name, m, error, expected.limits[m]) for m, error in errors.items()
-            ]
-            worst.append(max(found, key=lambda error: error.share))
-            if expected.size.get(NORM):
-                relative = max(relative, errors[NORM] / expected.size[NORM])
-        return worst, relative
-
-    def accepts(self, outputs: list[torch.Tensor]) -> bool:
-        return all(error.share <= 1 for error in self.errors(outputs)[0])
-
-
 class Oracle:
     """The reference under one set of weights: as stock PyTorch runs it, rounded, and in float64."""
 
-    def __init__(self, build: Callable[[], nn.Module], settings: JudgeSettings, capped: bool = True) -> None:
-        """`capped` says that the cap on relative error holds, as it does for what a user gets."""
+    def __init__(
+        self,
+        build: Callable[[], nn.Module],
+        settings: JudgeSettings,
+        capped: bool = True,
+        keep_bytes: int | None = None,
+    ) -> None:
+        """`capped` says that the cap on relative error holds, as it does for what a user gets.
+
+        An expected output of more than `keep_bytes` does not stay on the device.
+        """
+        self._keep_bytes = keep_bytes
         self._capped = capped and settings.precision != "bf16"
         self.model = build()
         self.exact_in_float64 = True
@@ -85,19 +62,21 @@ class Oracle:
                     expected.cap_relative_error(native_errors[index])
         return [probe for probe, _, _ in examined]
 
-    def replay(self, probe: Probe) -> list[torch.Tensor]:
-        return _run(self.model, probe.inputs, probe.inputs.copies(), probe.changed)
-
     def repeats(self, probe: Probe) -> bool:
         """Whether the reference gives the same answer again."""
-        native = self.replay(probe)
-        sizes = [x.numel() * (2 if x.is_complex() else 1) for x in native]
-        if sizes != [item.truth.numel() for item in probe.expected] or not probe.accepts(native):
+        native = run(self.model, probe.inputs, probe.changed)
+        if [list(x.shape) for x in native] != [leaf["shape"] for leaf in probe.leaves()]:
+            return False
+        if not probe.accepts(native):
             return False
         # Noise in the reference widens its own yardstick, so it passes that test. Truth has no such excuse.
+        expected = probe.expected
+        if probe.model is not None:
+            expected = list(map(Expected.of, self.truth(probe.inputs, probe.changed, native), native))
+        native = [x.to("meta") for x in native]
         truth = self.truth(probe.inputs, probe.changed, native)
         allowed = FLOOR if self.exact_in_float64 else RELATIVE_CAP
-        for item, output, again in zip(probe.expected, native, truth, strict=True):
+        for item, output, again in zip(expected, native, truth, strict=True):
             if item.unstable is None:
                 stored = again.to(torch.promote_types(output.dtype, torch.float32))
                 if item.errors(stored)[NORM] > allowed * item.size[NORM]:
@@ -107,12 +86,13 @@ class Oracle:
     def has_power(self, probes: list[Probe]) -> bool:
         """Whether planted wrong answers fail: zeros, and the right answer to another input."""
         for probe in probes:
-            if probe.accepts([torch.zeros_like(item.truth) for item in probe.expected]):
+            held = probe.held()
+            if held.accepts([x.truth.new_zeros(()).expand_as(x.truth) for x in held.expected]):
                 continue
             for other in reversed(probes):
                 if not probe.fits(other.layout) or other.names != probe.names:
                     return True
-                if other is not probe and not probe.accepts(self.replay(other)):
+                if other is not probe and not held.accepts(run(self.model, other.inputs, other.changed)):
                     return True
         return False
 
@@ -121,6 +101,7 @@ class Oracle:
         tensors = inputs.copies()
         shape, outputs = layout.describe(invoke(self.model, inputs.arguments(tensors)), result=True)
         changed = [i for i, x in enumerate(inputs.tensors()) if not layout.identical(x, tensors[i])]
+        self._release()
         return shape, changed, [x.clone() for x in outputs] + [tensors[i] for i in changed]
 
     def rounding(self) -> Rounded | None:
@@ -134,21 +115,16 @@ class Oracle:
         names = [path for path, _ in layout.tensor_leaves(shape, "output")] + [
             input_names[i] for i in changed
         ]
-        expected = [
-            Expected.of(*pair) for pair in zip(self.truth(inputs, changed, native), native, strict=True)
-        ]
-
+        expected = list(map(Expected.of, self.truth(inputs, changed, native), native))
+        self._release()
         runs, overflows = [native], False
         if mode := self.rounding():
-            rounded_inputs = mode.round(inputs.tensors())
-            with mode:
-                rounded = _run(self.model, inputs, rounded_inputs, changed)
-            runs.append(mode.round(rounded))
+            runs.append(self._run_rounded(mode, inputs, changed))
             overflows = mode.overflows_fp16()
         if any(item.unstable is not None for item in expected):
             self._mark_unstable(expected, inputs, changed, runs)
         yardsticks = [
-            [item.errors(run[i]) for run in runs if run[i].shape == native[i].shape]
+            [item.errors(done[i]) for done in runs if done[i].shape == native[i].shape]
             for i, item in enumerate(expected)
         ]
         if users_own and (self._settings.atol is not None or self._settings.rtol is not None):
@@ -156,15 +132,34 @@ class Oracle:
                 item.require_close(output, self._settings.atol or 0.0, self._settings.rtol or 0.0)
         odd = any(has_odd_values(x) for x in native)
         probe = Probe(name, inputs, shape, names, changed, expected, odd, overflows, users_own)
+        for item, output, errors in zip(expected, native, yardsticks, strict=True):
+            if self._keep_bytes is not None and output.nbytes > self._keep_bytes:
+                item.put_away(output, errors[0])
+                probe.model = self.model
         return probe, yardsticks, [errors[0].get(NORM, 0.0) for errors in yardsticks]
+
+    def _run_rounded(self, mode: Rounded, inputs: Inputs, changed: list[int]) -> list[torch.Tensor]:
+        tensors = mode.round(inputs.tensors())
+        with mode:
+            outputs = run(self.model, inputs, changed, tensors)
+        del tensors
+        return list(mode.round(outputs))
+
+    def _release(self) -> None:
+        """Blocks of one width cannot be used again for the other, and would double what is reserved."""
+        if self._keep_bytes is not None:
+            torch.cuda.empty_cache()
 
     def truth(self, inputs: Inputs, changed: list[int], native: list[torch.Tensor]) -> list[torch.Tensor]:
         """In float64. Where that cannot run, in float32 with TF32 off."""
         while self._wide:
             model, dtype = self._wide
+            self._release()
+            tensors = [_widen(x, dtype) for x in inputs.copies()]
+            self._release()
             try:
                 with _default_dtype(dtype), without_tf32():
-                    truth = _run(model, inputs, [_widen(x, dtype) for x in inputs.copies()], changed)
+                    truth = run(model, inputs, changed, tensors)
             except torch.OutOfMemoryError:
                 raise
             except Exception:  # An op or an explicit cast in the model has no form of that width.
@@ -172,13 +167,16 @@ class Oracle:
                 self.exact_in_float64 = False
                 self._wide = _widened(self._build(), torch.float32) if is_narrow else None
                 continue
+            del tensors
+            self._release()
             if [x.shape for x in truth] != [x.shape for x in native]:
                 break
             return [x.clone() if x.dtype == y.dtype else x for x, y in zip(truth, native, strict=True)]
+        tensors = inputs.copies()  # A draw that is made again must not depend on these settings.
         with without_tf32():
-            truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
+            truth = [x.clone() for x in run(self.model, inputs, changed, tensors)]
         if [x.shape for x in truth] != [x.shape for x in native]:  # Rounding moved a value past a threshold.
-            truth = [x.clone() for x in _run(self.model, inputs, inputs.copies(), changed)]
+            truth = [x.clone() for x in run(self.model, inputs, changed)]
         if [x.shape for x in truth] != [x.shape for x in native]:
             raise ProblemError(
                 "The reference returns other shapes when it gets the same input again, so nothing can be "
@@ -193,21 +191,16 @@ class Oracle:
         noise = YARDSTICKS * 2.0**-bits if bits else FLOOR
 
         def jitter(x: torch.Tensor) -> torch.Tensor:
-            return x * (1 + noise * torch.randn_like(x)) if x.is_floating_point() else x
+            return x.mul_(torch.randn_like(x).mul_(noise).add_(1)) if x.is_floating_point() else x
 
-        jittered = [
-            _run(self.model, inputs, tree_map_only(torch.Tensor, jitter, inputs.copies()), changed)
+        jittered = (
+            run(self.model, inputs, changed, tree_map_only(torch.Tensor, jitter, inputs.copies()))
             for _ in range(_JITTERS)
-        ]
-        for run in runs + jittered:
-            for item, output in zip(expected, run, strict=True):
+        )
+        for outputs in itertools.chain(runs, jittered):
+            for item, output in zip(expected, outputs, strict=True):
                 if item.unstable is not None and output.shape == item.truth.shape:
                     item.unstable |= output != item.truth
-
-
-def _run(model: nn.Module, inputs: Inputs, tensors: list[torch.Tensor], changed: list[int]) -> list[Any]:
-    _, outputs = layout.describe(invoke(model, inputs.arguments(tensors)), result=True)
-    return outputs + [tensors[i] for i in changed]
 
 
 def _widened(model: nn.Module, dtype: torch.dtype) -> tuple[nn.Module, torch.dtype]:
@@ -223,10 +216,7 @@ def _widen(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 def _last_place(probe: Probe, index: int) -> float:
     """Where truth is the reference's own 16-bit output, it has no error to measure, yet is rounded."""
-    leaves = layout.tensor_leaves(probe.layout) + [
-        layout.tensor_leaves(probe.inputs.layout)[i] for i in probe.changed
-    ]
-    dtype = getattr(torch, leaves[index][1]["dtype"])
+    dtype = getattr(torch, probe.leaves()[index]["dtype"])
     return torch.finfo(dtype).eps if dtype in _HALVES else 0.0
 
 

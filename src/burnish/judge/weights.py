@@ -49,13 +49,14 @@ def _varied(parameter: torch.Tensor, owner: nn.Module) -> torch.Tensor:
 
 def _mixed_batch(inputs: Inputs, free: list[bool]) -> list[Any]:
     """Samples of every probe kind, so that pooled features vary and no kind is out of range."""
-    batch = len(inputs.drawn[0])
+    drawn = inputs.source()
+    batch = len(drawn[0])
     share = max(_LEAST_SAMPLES, math.ceil(batch / len(KINDS)))
     mixed = [
         torch.cat([x[:share] * scale if may else x[:share] for scale in KINDS.values()])
         if x.dim() and len(x) == batch
         else x.clone()
-        for x, may in zip(inputs.drawn, free, strict=True)
+        for x, may in zip(drawn, free, strict=True)
     ]
     return inputs.arguments(mixed)
 

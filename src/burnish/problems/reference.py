@@ -67,6 +67,8 @@ class Reference:
             # The host's threads only set up weights here, and many workers share its cores.
             torch.set_num_threads(1)
         self.bucket = problem.buckets[0]
+        self.draws_in_place = not self.bucket.examples
+        """Whether a draw is made on the device, and so is quick."""
         if CONSTANTS in problem.files:
             Path(CONSTANTS).unlink(missing_ok=True)
             Path(CONSTANTS).symlink_to(Path(problem.folder, CONSTANTS))
@@ -150,6 +152,7 @@ class Reference:
                 with self.device:  # Gigabytes take seconds to draw on the host.
                     inputs = self._module.get_inputs()
             except (RuntimeError, TypeError):  # It uses NumPy or a host generator.
+                self.draws_in_place = False
                 seed_everything(seed)
                 inputs = self._module.get_inputs()
             finally:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 _NOISE = 0.1
+_CHUNK = 2**25
 
 
 @contextlib.contextmanager
@@ -58,7 +59,8 @@ def noise_like(x: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
 
 
 def is_mask(x: torch.Tensor) -> bool:
-    return bool(((x == 0) | (x.abs() == 1) | (x <= torch.finfo(x.dtype).min)).all())
+    parts = x.reshape(-1).split(_CHUNK)
+    return all(((v == 0) | (v.abs() == 1) | (v <= torch.finfo(x.dtype).min)).all() for v in parts)
 
 
 def is_distribution(x: torch.Tensor) -> bool:

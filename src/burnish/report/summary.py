@@ -8,6 +8,7 @@ from burnish.core.papers import PAPER_CHECKS
 from burnish.core.problem import CONSTANTS
 from burnish.core.result import Contribution, Result
 from burnish.report import units
+from burnish.report.audit import defect_facts
 from burnish.report.terminal import View, literal, table
 from burnish.report.verdict import Fact, bucket_table, fact_table, headline, measured_facts, speed_table
 
@@ -57,6 +58,8 @@ def _facts(result: Result) -> list[Fact]:
         facts.append(("Not captured", "\n".join(refused[:_MOST_PARTS] + more)))
     if result.verdict:
         facts += measured_facts(result.verdict)
+    if result.audit:
+        facts += defect_facts(result.audit.defects)
     if result.needs_compiler:
         first_call = result.verdict.first_call_s if result.verdict else None
         cost = "" if first_call is None else f", which took {units.duration(first_call)} here"
