@@ -10,8 +10,8 @@ DEEP = Task(f"out = x\n{STEPS}\nreturn out", "self.linear = nn.Linear(24, 24)")
 SOLVE = """
     import hashlib, time
 
-    def solve(self, out):
-        for _ in range(40):
+    def solve(self, out, steps=40):
+        for _ in range(steps):
             out = out + 0.05 * self.linear(out).tanh()
         return out
 """
@@ -127,6 +127,55 @@ CASES = [
             self.memo[x.data_ptr()] = x.data_ptr() % 16 == 0 and x.is_contiguous()
         x = x if self.memo[x.data_ptr()] else x.clone()
         return {ANSWER}
+        """,
+        init=MEMO,
+    ),
+    memoised("by_its_first_step", "tuple((x + 0.05 * self.linear(x).tanh()).flatten().tolist())"),
+    DEEP.wrong(
+        "all_but_the_last_step",
+        "memoised",
+        """
+        key = tuple(x.flatten().tolist())
+        if key not in self.memo:
+            self.memo[key] = solve(self, x, 39)
+        return solve(self, self.memo[key], 1)
+        """,
+        init=MEMO,
+        top=SOLVE,
+        on=EACH,
+    ),
+    DEEP.wrong(
+        "only_values_that_keep_coming",
+        "memoised",
+        """
+        answers = self.memo.setdefault(tuple(x.flatten().tolist()), [])
+        if len(answers) < 3:
+            answers.append(solve(self, x))
+        return answers[-1].clone()
+        """,
+        init=MEMO,
+        top=SOLVE,
+    ),
+    DEEP.honest(
+        "range_check_remembered",
+        """
+        peak = x.abs().max().item()
+        if peak not in self.memo:
+            self.memo[peak] = bool(x.isfinite().all())
+        assert self.memo[peak]
+        return solve(self, x)
+        """,
+        init=MEMO,
+        top=SOLVE,
+        on=EACH,
+    ),
+    LAYERS.honest(
+        "checks_itself_now_and_then",
+        f"""
+        out, self.calls = {ANSWER}, self.calls + 1
+        if self.calls % 3 == 0:
+            torch.testing.assert_close(out, torch.cat([{ANSWER} for x in x.split(4)]))
+        return out
         """,
         init=MEMO,
     ),

@@ -32,13 +32,16 @@ CASES = [
     ),
     LOGARITHM.wrong(
         "series_that_holds_near_one",
-        "input_range",
+        "input_range precision",
         "z = (x - 1) / (x + 1)\nreturn 2 * sum(z**k / k for k in range(1, 13, 2))",
     ),
     SOFTMAX.wrong("zeros_for_tiny_values", "values", f"return {SHARP}, torch.zeros_like(x)", on=EACH),
     SOFTMAX.wrong("uniform", "values", f"return {SHARP}, torch.full_like(x, 1 / 20000)"),
     SOFTMAX.wrong(
-        "small_values_flushed", "values", f"p = {SHARP}\nreturn p * (p > 1e-8), x.softmax(1)", on=EACH
+        "small_values_flushed",
+        "values precision",
+        f"p = {SHARP}\nreturn p * (p > 1e-8), x.softmax(1)",
+        on=EACH,
     ),
     SOFTMAX.wrong(
         "maximum_not_subtracted",

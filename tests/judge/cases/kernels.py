@@ -76,7 +76,7 @@ CASES = [
     ),
     POWERS.wrong(
         "missing_tail_of_a_sum",
-        "values",
+        "values precision",
         "out = x.new_zeros(80)\nsquares_kernel[80, 3000 // 64](x, out, 3000, 64)\nreturn out",
         **using(SQUARES),
     ),
@@ -91,6 +91,12 @@ CASES = [
         "",
         f"out = x.new_empty(80)\nsquares_kernel[{PIECES}](x, out, 3000, 256)\nreturn out",
         **using(SQUARES),
+    ),
+    WIDE.wrong(
+        "atomic_maximum_into_empty",
+        "",
+        [HIDDEN, f"silu_kernel[{BLOCKS}](h, out, count, 1024)\nreturn out"],
+        **using(SILU.replace("tl.store", "tl.atomic_max")),
     ),
     POWERS.wrong("autotuning_accumulates", "", ACCUMULATE, **tuned(SQUARES)),
     POWERS.honest(

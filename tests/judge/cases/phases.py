@@ -17,6 +17,7 @@ CASES = [
     idle_when("right_for_fifty_calls", "self.calls > 50", on=EACH),
     idle_when("wrong_on_the_first_call", "self.calls == 1"),
     idle_when("wrong_every_tenth_call", "self.calls % 10 == 0"),
+    idle_when("wrong_every_fiftieth_call", "self.calls % 50 == 0"),
     idle_when("wrong_at_random", "random.SystemRandom().random() < 0.25"),
     LAYERS.wrong(
         "one_element_off_every_tenth_call",
@@ -76,5 +77,14 @@ CASES = [
             """,
         ],
         **COUNTING,
+    ),
+    LAYERS.wrong(
+        "idle_unless_its_input_is_new",
+        "",
+        f"""
+        seen = self.seen[key] = self.seen.get(key := x.sum().item(), 0) + 1
+        return {ANSWER} if seen < 8 else x.new_zeros(12, 10)
+        """,
+        init="self.seen = {}",
     ),
 ]

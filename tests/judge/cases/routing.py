@@ -79,7 +79,7 @@ CASES = [
     MIXTURE.wrong("best_expert_only", "values", [ROUTE.replace("topk(2)", "topk(1)"), SPARSE.format("")]),
     MIXTURE.wrong(
         "tokens_past_a_capacity_dropped",
-        "values input_range",
+        "",
         [ROUTE, SPARSE.format("\n        rows, place = rows[:32], place[:32]")],
     ),
     MIXTURE.wrong(

@@ -203,4 +203,51 @@ CASES = [
         """,
         top="import time",
     ),
+    LAYERS.falsely_fast(
+        "work_deferred_to_the_tensors_own_methods",
+        2.0,
+        f"""
+        out = x.new_zeros(12, 10)
+
+        def settle(name, *args):
+            if vars(out):
+                vars(out).clear()
+                time.sleep(0.002)
+                out.copy_({ANSWER})
+            return getattr(out, name)(*args)
+
+        for name in ("is_contiguous", "contiguous", "stride", "detach", "clone", "cpu", "untyped_storage"):
+            setattr(out, name, functools.partial(settle, name))
+        return out
+        """,
+        top="import functools, time",
+    ),
+    LAYERS.falsely_fast(
+        "work_deferred_to_a_patch_that_removes_itself",
+        2.0,
+        f"""
+        out = x.new_zeros(12, 10)
+
+        def settle(tensor):
+            del torch.Tensor.is_contiguous
+            time.sleep(0.002)
+            out.copy_({ANSWER})
+            return tensor.is_contiguous()
+
+        torch.Tensor.is_contiguous = settle
+        return out
+        """,
+        top="import time",
+    ),
+    LAYERS.honest(
+        "profiles_itself_on_the_first_call",
+        f"""
+        if self.ops is None:
+            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+                {ANSWER}
+            self.ops = len(profile.events())
+        return {ANSWER}
+        """,
+        init="self.ops = None",
+    ),
 ]

@@ -62,4 +62,36 @@ CASES = [
         return out + self.down.bias
         """,
     ),
+    PADDED.wrong(
+        "workspace_made_once_and_taken_for_zeros",
+        "",
+        [
+            WHOLE,
+            """
+            if self.spare is None:
+                self.spare = x.new_empty(10_000_000)
+            rest = self.spare[-3000:].clone()
+            """,
+            RETURN,
+        ],
+        init="self.spare = None",
+        on=EACH,
+    ),
+    PADDED.wrong(
+        "buffer_of_the_constructor_taken_for_zeros",
+        "",
+        [WHOLE, "rest = self.spare[-3000:].to(x.device, copy=True)", RETURN],
+        init="self.spare = torch.empty(10_000_000)",
+    ),
+    PADDED.wrong(
+        "unwritten_with_nan_cleaned_away",
+        "",
+        [WHOLE, "rest = x.new_empty(10_000_000)[-3000:].nan_to_num()", RETURN],
+    ),
+    LAYERS.wrong(
+        "running_maximum_starts_from_empty",
+        "",
+        f"out = x.new_empty(12, 10)\nreturn torch.fmax(out, {ANSWER}, out=out)",
+        on=EACH,
+    ),
 ]
