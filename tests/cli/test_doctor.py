@@ -1,8 +1,11 @@
 import json
 
+import pytest
 from typer.testing import CliRunner
 
+from burnish.api.doctor import confinement
 from burnish.cli import app
+from burnish.workers.confinement import landlock
 
 
 def test_it_names_what_is_there_and_never_shows_a_key():
@@ -31,3 +34,25 @@ def test_a_missing_gpu_is_not_ready():
     assert done.exit_code == 2
     assert ["missing", "device"] in [line.split()[:2] for line in done.stdout.splitlines()]
     assert "Not ready" in done.stdout
+
+
+@pytest.mark.parametrize(("off", "open_to"), [("", None), ("files", "reading your files, writing outside")])
+@pytest.mark.skipif(landlock.version() < landlock.SCOPES_VERSION, reason="needs Landlock's scopes")
+def test_it_tries_the_confinement(cpu, monkeypatch, off, open_to):
+    monkeypatch.setenv("BURNISH_UNCONFINED", off)
+    finding = confinement(cpu)
+    assert "the network" in finding.found and ("your files" in finding.found) == (not off)
+    assert open_to in finding.fix if off else finding.fix is None
+
+
+def test_with_confinement_off_every_attempt_gets_through(cpu, monkeypatch):
+    monkeypatch.setenv("BURNISH_UNCONFINED", "all")
+    finding = confinement(cpu)
+    assert (finding.found, finding.required) == ("none is in force", False)
+    assert "BURNISH_UNCONFINED is set" in finding.fix
+
+
+@pytest.mark.gpu
+def test_a_confined_worker_can_use_the_gpu(cuda):
+    finding = confinement(cuda)
+    assert "the network" in finding.found and not finding.required, finding

@@ -65,12 +65,12 @@ def _hardware(device: str | None) -> dict[str, Finding]:
             environment, memory = machine.environment, units.size(machine.memory_bytes)
             found = f"{environment.device_name} ({environment.device}), {memory} free"
             findings = {"device": Finding(found, required=True), "cores": Finding(str(machine.cores))}
-            return findings | {"confinement": _confinement(machine)}
+            return findings | {"confinement": confinement(machine)}
     except SetupError as error:
         return {"device": Finding("not usable", str(error), required=True)}
 
 
-def _confinement(machine: Machine) -> Finding:
+def confinement(machine: Machine) -> Finding:
     try:
         with Crew(machine) as crew:
             trial = try_confinement(crew)

@@ -3,8 +3,10 @@
 import contextlib
 import getpass
 import glob
+import importlib.util
 import os
 import resource
+import sys
 import tempfile
 from pathlib import Path
 
@@ -44,6 +46,7 @@ def enforce(policy: Policy) -> list[str]:
 
 def _rules(policy: Policy, shared: list[str]) -> list[tuple[str, int]]:
     _keep_to_own_folder()
+    _keep_bytecode()
     # CUDA names its threads through /proc, in whichever process starts it: nvcc does for -arch=native.
     devices = [*_DEVICES, *gpus, "/proc"] if (gpus := _gpus()) else _DEVICES
     tools = [] if policy.role == "program" else [x for x in policy.readable if os.access(x, os.X_OK)]
@@ -97,6 +100,13 @@ def _keep_to_own_folder() -> None:
     os.environ["HF_TOKEN_PATH"] = os.path.join(temporary, "no-token")
     os.environ["CUPY_CACHE_DIR"] = os.path.join(temporary, "cupy")
     os.environ["CCACHE_DISABLE"] = "1"
+
+
+def _keep_bytecode() -> None:
+    """uv installs none, and a Program cannot add it there, so each would compile Triton's source anew."""
+    unused = os.path.join(sys.modules["torch"].__path__[0], "utils", "show_pickle.py")
+    if os.path.exists(unused) and not os.path.exists(importlib.util.cache_from_source(unused)):
+        sys.pycache_prefix = os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], "bytecode")
 
 
 def _cache_home() -> str:
