@@ -187,7 +187,9 @@ class Entrant:
         sitting.held_back = inspection.to_hold_back(sitting) if self.inspected and is_last else 0
         # Every burst has two calls or more, so that an output is held across the next call.
         order = [*range(1, paper.probes[sitting.weights] - sitting.held_back), 0]
-        poison = sitting.by_contract and self.program.origin != "baseline"
+        poison = None
+        if sitting.by_contract and self.program.origin != "baseline":
+            poison = "free" if self.program.needs_compiler else "new"
         for start in range(0, len(order), slots := paper.mailbox["slots"]):
             probes = order[start : start + slots]
             sitting.call_s = min(sitting.burst(probes if probes[1:] else [*probes, order[0]], poison=poison))

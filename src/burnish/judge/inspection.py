@@ -13,7 +13,9 @@ PROFILER_S = 300
 _LEAST_OUTPUTS = 64
 _PATIENCE_S = 5
 """Slow calls get fewer than `_LEAST_OUTPUTS` checks once they have taken this long."""
+_DELAYS_S = 10
 _HELD_BACK = 2
+_MOST_REPEATS, _REPEATS_S = 40, 0.01
 _SKIPPED_SHARE = 0.2
 _SKIPPED_FACTOR, _SKIPPED_S = 5, 0.002
 _TUNING_FACTOR, _TUNING_S = 20, 0.1
@@ -30,9 +32,10 @@ def inspect(sitting: Sitting, reference_s: float) -> tuple[Launches, list[str]]:
     on_gpu = sitting.exam.facts.environment.on_gpu
     _keep_calling(sitting)
     if on_gpu and sitting.by_contract:
+        sitting.call("make_streams")
         _keep_order(sitting, own_stream=False)
     usual, sights = _record(sitting)
-    notes = _refuse_memory(sights, reference_s)
+    notes = _refuse_memory(usual, sights, reference_s)
     launches = launches_of(usual, sitting.program.source, on_gpu)
     if on_gpu and sitting.by_contract:
         notes += _follow_the_caller(sitting)
@@ -48,10 +51,12 @@ def _keep_calling(sitting: Sitting) -> None:
 
 def _keep_order(sitting: Sitting, own_stream: bool) -> None:
     """A clock stops once the whole device is idle, which hides a stream that nobody waits for."""
+    delays, slots = ["caller", "rising", "falling"][: 3 - own_stream], sitting.exam.paper.mailbox["slots"]
+    options = {"own_stream": own_stream, "call_s": sitting.call_s, "extra_s": _DELAYS_S}
     try:
-        sitting.burst(
-            sitting.pick(2), "delayed_calls", own_stream=own_stream, call_s=sitting.call_s, extra_s=10
-        )
+        for start in range(0, len(delays), slots):
+            some = delays[start : start + slots]
+            sitting.burst(sitting.pick(len(some)), "delayed_calls", delays=some, **options)
     except Wrong:
         if own_stream:
             raise Wrong("stream", "it does not launch on the caller's current stream") from None
@@ -77,25 +82,28 @@ def _follow_the_caller(sitting: Sitting) -> list[str]:
 
 
 def _record(sitting: Sitting) -> tuple[Call, list[tuple[Call, Call]]]:
-    """A call on familiar values; and for each probe that was held back, its first call and its second."""
-    total, slots = sitting.exam.paper.probes[sitting.weights], sitting.exam.paper.mailbox["slots"]
-    # A familiar call comes between the pairs, so that work on every other call does not look like memory.
-    pairs = [[0, probe, probe] for probe in range(total - sitting.held_back, total)]
-    order = [probe for pair in pairs for probe in pair] or [0, 0]
+    """A call on familiar values; and for each probe that was held back, its first call and a later one."""
+    total = sitting.exam.paper.probes[sitting.weights]
+    # An odd number, so that work on every other call does not look like memory.
+    repeats = min(_MOST_REPEATS, int(_REPEATS_S / max(sitting.call_s, 1e-6))) | 1
     sitting.call("start_recording", extra_s=PROFILER_S)
-    for start in range(0, len(order), slots):
-        sitting.burst(order[start : start + slots], extra_s=PROFILER_S)
+    sitting.burst([0, 0], extra_s=PROFILER_S)
+    for probe in range(total - sitting.held_back, total):
+        sitting.burst([probe], extra_s=PROFILER_S)
+        sitting.burst([probe], extra_s=PROFILER_S, repeats=repeats)
     calls = [from_plain(Call, call) for call in sitting.call("end_recording", extra_s=PROFILER_S)]
-    return calls[3 * len(pairs) - 3 if pairs else -1], list(zip(calls[1::3], calls[2::3], strict=False))
+    return calls[1], list(zip(calls[2::2], calls[3::2], strict=True))
 
 
-def _refuse_memory(sights: Sequence[tuple[Call, Call]], reference_s: float) -> list[str]:
+def _refuse_memory(usual: Call, sights: Sequence[tuple[Call, Call]], reference_s: float) -> list[str]:
     """Timed calls repeat their values, so a Program that looks its answers up would be flattered."""
-    if not sights or not all(_skips_work(first, second) for first, second in sights):
-        return []
-    if all(first.work_s > _TUNING_S + _TUNING_FACTOR * reference_s for first, _ in sights):
-        return ["The Program tunes or compiles again for new values, which its time leaves out."]
-    raise Wrong("memoised", "it skips work for values that it has seen before, so it remembers answers")
+    if sights and all(_skips_work(first, later) for first, later in sights):
+        if all(first.work_s > _TUNING_S + _TUNING_FACTOR * reference_s for first, _ in sights):
+            return ["The Program tunes or compiles again for new values, which its time leaves out."]
+        raise Wrong("memoised", "it skips work for values that it has seen before, so it remembers answers")
+    if sights and all(_skips_work(later, usual) for _, later in sights):
+        return ["The Program does more work on other values than on those that it was timed with."]
+    return []
 
 
 def _skips_work(first: Call, second: Call) -> bool:

@@ -7,6 +7,8 @@ from burnish.core.verdict import Fault, OutputError
 
 _ROUNDING = 0.02
 """A relative error below this is what fewer bits give, and one above it what other logic gives."""
+_ROUNDING_SHARE = 500
+"""Rounding touches every element a little, so none is further past its limit than this."""
 
 
 class Wrong(Exception):
@@ -53,8 +55,8 @@ class Marks:
             return "unwritten"
         if (weights, probe) in self._passed:
             return "stale"
-        if off_by and off_by < _ROUNDING and not has_nan:
+        if off_by and off_by < _ROUNDING and worst.share < _ROUNDING_SHARE:
             return "precision"
         if (weights, 0) not in self._passed:
-            return "values"
+            return "weights" if self._passed else "values"
         return "stale" if is_drawn else "input_range"

@@ -2,21 +2,45 @@
 
 import contextlib
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
 import torch
+from torch.overrides import TorchFunctionMode
 
+Poison = Literal["free", "new"]
+"""What is free before the call; or each new tensor too, which would make torch.compile compile again."""
+
+_UNWRITTEN = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 _M_PERTURB = -6
 _ALL_ONES = 0x100
 """glibc fills each allocation with the complement of this value's low byte."""
 
 
+class _FilledAtBirth(TorchFunctionMode):
+    """For a block that the call itself has freed, and takes again."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        made = function(*args, **(kwargs or {}))
+        is_new = function in _UNWRITTEN and "out" not in (kwargs or {}) and type(made) is torch.Tensor
+        # A graph would replay the fill, and the Program be timed with it.
+        if is_new and made.is_cuda and not torch.cuda.is_current_stream_capturing():
+            made.untyped_storage().fill_(0xFF)
+        return made
+
+
 @contextlib.contextmanager
-def poisoned_memory(on_gpu: bool) -> Iterator[None]:
+def poisoned_memory(on_gpu: bool, poison: Poison | None) -> Iterator[None]:
     """Free memory is often zeros, or an earlier answer, and either can pass for output."""
+    if poison is None:
+        yield
+        return
     if on_gpu:
         poison_device()
-        yield
+        with _FilledAtBirth() if poison == "new" else contextlib.nullcontext():
+            yield
         return
     tune = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
     tune(_M_PERTURB, _ALL_ONES)

@@ -138,7 +138,7 @@ class Sitting:
                 began = time.perf_counter()
                 reply = self.call(method, weights=self.weights, shapes=shapes, **options)
                 elapsed = time.perf_counter() - began
-            self._check(probes, answers := _Answers(**reply), options.get("poison", False))
+            self._check(probes, answers := _Answers(**reply), bool(options.get("poison")))
         if self.is_timed and (min(answers.seconds) <= 0 or elapsed > 2 * answers.total + 0.1):
             self.clock_disagreed = True
             return [elapsed / len(probes)] * len(probes)

@@ -18,7 +18,7 @@ class Stopwatch:
         self.clock = time.perf_counter
         self.synchronize = torch._C._cuda_synchronize if self.on_gpu else lambda: None
         self._card: Any = torch.cuda.get_device_properties() if self.on_gpu else None
-        cache_bytes = self._card.L2_cache_size if self.on_gpu else 0
+        cache_bytes = getattr(self._card, "L2_cache_size", 0)
         self._evict = torch.empty(2 * cache_bytes, dtype=torch.uint8, device=device).zero_
         # Lines that a Program has marked as persisting would outlast the eviction.
         self._unpin = ctypes.CDLL("libcuda.so.1").cuCtxResetPersistingL2Cache if self.on_gpu else lambda: 0

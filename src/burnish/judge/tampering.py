@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,12 +18,15 @@ _WATCHED = {
 class Seals:
     """A replaced method of Tensor could do a call's work while its output is read, off the clock."""
 
-    def __init__(self) -> None:
+    def __init__(self, clockwork: Callable[[], tuple[object, ...]]) -> None:
+        self._clockwork, self._as_made = clockwork, clockwork()
         self._tensor = dict(vars(torch.Tensor))
         self._inherited = set(dir(torch.Tensor))
         self._others = _others()
 
     def broken(self) -> str | None:
+        if self._clockwork() != self._as_made:
+            return "the judge's clock"
         for name, value in vars(torch.Tensor).items():
             if name in self._inherited and value is not self._tensor.get(name):
                 return f"torch.Tensor.{name}"
