@@ -15,7 +15,8 @@ _PATIENCE_S = 5
 """Slow calls get fewer than `_LEAST_OUTPUTS` checks once they have taken this long."""
 _DELAYS_S = 10
 _HELD_BACK = 2
-_MOST_REPEATS, _REPEATS_S = 40, 0.01
+_REPEATS = (40, 0.01), (6, 0.5)
+"""Up to so many calls in so many seconds make a probe familiar."""
 _SKIPPED_SHARE = 0.2
 _SKIPPED_FACTOR, _SKIPPED_S = 5, 0.002
 _TUNING_FACTOR, _TUNING_S = 20, 0.1
@@ -85,7 +86,7 @@ def _record(sitting: Sitting) -> tuple[Call, list[tuple[Call, Call]]]:
     """A call on familiar values; and for each probe that was held back, its first call and a later one."""
     total = sitting.exam.paper.probes[sitting.weights]
     # An odd number, so that work on every other call does not look like memory.
-    repeats = min(_MOST_REPEATS, int(_REPEATS_S / max(sitting.call_s, 1e-6))) | 1
+    repeats = max(min(most, int(seconds / max(sitting.call_s, 1e-6))) for most, seconds in _REPEATS) | 1
     sitting.call("start_recording", extra_s=PROFILER_S)
     sitting.burst([0, 0], extra_s=PROFILER_S)
     for probe in range(total - sitting.held_back, total):
