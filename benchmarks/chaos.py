@@ -30,7 +30,7 @@ from burnish.core.verdict import Judged
 from burnish.runs.run import Run, read_result
 
 SHORT = "runner,disk,driver"
-FULL = ",".join(["driver"] * 4 + ["disk", "examiner", "fork_server", "baseline"] * 2 + ["runner"] * 6)
+FULL = ",".join(["driver", "runner"] * 3 + ["disk", "baseline"] * 2 + ["examiner", "fork_server"])
 LATE_RUNNERS = 6
 """A full run's second half has only these, so that one driver and one examiner last through it."""
 _UNSHARE = ["unshare", "--map-root-user", "--mount"]
@@ -84,7 +84,8 @@ class Chaos:
                     events.append(self.schedule.pop(0)[1])
                     began = began if events[-1] != "disk" else time.monotonic()
         said = " ".join(line.strip() for line in log.read_text().splitlines() if not line.startswith("["))
-        said = said.replace(str(self.folder), "")[-400:] if driver.returncode not in (0, -9) else ""
+        said = said.replace(str(self.folder), "")
+        said = {0: "", -9: "", 3: said[:250]}.get(driver.returncode, said[-500:])
         self.sittings.append({"events": events, "exit": driver.returncode, "said": said})
         print(len(self.server.bill), self.sittings[-1], file=sys.stderr)
         self._take_stock()

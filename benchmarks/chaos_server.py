@@ -30,7 +30,7 @@ _RESULTS = {
     "NameError": "linear(x)",
     "SyntaxError": "self.linear(x",
 }
-_KINDS = {"correct": 30, "wrong": 15, "NameError": 15, "SyntaxError": 12, "no code": 28}
+_KINDS = {"correct": 15, "wrong": 10, "NameError": 10, "SyntaxError": 15, "no code": 50}
 _FAULTS = {"429": 10, "500": 6, "dropped": 4, "": 80}
 _THINKING = "The average of equal terms is any one of them, so one call of the layer is enough.\n" * 100
 

@@ -28,7 +28,7 @@ import psutil
 from burnish.agents import fitting
 from burnish.api.config import settings_from
 from burnish.api.journaled_lab import JournaledLab
-from burnish.api.optimize import optimize
+from burnish.api.optimize import optimize, resume
 from burnish.core.program import Program
 from burnish.core.query import Query, Reply
 from burnish.core.verdict import Baseline, Judged, Kernel, OutputError, Ratio, Verdict
@@ -115,7 +115,10 @@ def build(run: Path, strategy: str, programs: int) -> None:
         mock.patch.object(fitting, "estimated_tokens", functools.lru_cache(256)(fitting.estimated_tokens)),
         mock.patch.object(providers, "connect", return_value=Recorded()),
     ):
-        optimize(PROBLEM, run, settings_from(settings))
+        if not Run.exists(run):
+            optimize(PROBLEM, run, settings_from(settings))
+        elif read_result(run).queries < queries:
+            resume(run, {})
 
 
 def resuming(run: Path, *flags: str) -> subprocess.Popen[bytes]:
@@ -171,7 +174,6 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     given, results = parser.parse_args(), {}
     for strategy in [given.only] if given.only else STRATEGIES:
-        if not Run.exists(folder := given.folder / f"{strategy}-{given.programs}"):
-            build(folder, strategy, given.programs)
+        build(folder := given.folder / f"{strategy}-{given.programs}", strategy, given.programs)
         results[strategy] = measure(folder, given.repeats)
     print(json.dumps(results, indent=2))

@@ -1,7 +1,6 @@
 """How a command ends: its exit code, and what an error or a signal prints."""
 
 import functools
-import gc
 import signal
 import traceback
 from collections.abc import Callable
@@ -13,9 +12,6 @@ import typer
 
 from burnish.core.errors import BurnishError, Halt
 from burnish.runs.disk import DiskFull
-
-_OBJECTS_A_COLLECTION = 100_000
-"""At Python's default, loading an API client and a long journal goes largely on collecting no garbage."""
 
 
 class Exit(IntEnum):
@@ -40,7 +36,6 @@ def exiting(command: Callable[..., Exit]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        gc.set_threshold(_OBJECTS_A_COLLECTION)
         try:
             code = command(**arguments)
         except (Halt, DiskFull) as halt:

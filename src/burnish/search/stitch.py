@@ -1,5 +1,6 @@
 """StitchCUDA (ICML 2026): a Planner cuts the work into subtasks, a Coder does one, a Verifier routes."""
 
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -37,7 +38,7 @@ class Stitch:
 
             if attempt and attempt.review and attempt.review.route == "next":
                 state.advance()
-            if (cause := cause_to_replan(state)) and state.replans < self.settings.replans:
+            if state.replans < self.settings.replans and (cause := cause_to_replan(state)):
                 state.replan(cause)
         return state.winner
 
@@ -49,8 +50,9 @@ def cause_to_replan(state: State) -> Cause | None:
     faults = [_fault(turn) for turn in state.streak[-2:]]
     if len(faults) == 2 and faults[0] is not None and faults[0] == faults[1]:
         return "failures"
-    speeds = [turn.attempt.judged.speed for turn in state.streak if turn.attempt and not _fault(turn)]
-    if len(speeds) >= 2 and not faults[-1] and abs(speeds[-1] - speeds[-2]) <= STALL * speeds[-2]:
+    newest_first = (turn.attempt.judged for turn in reversed(state.streak) if turn.attempt)
+    speeds = list(itertools.islice((judged.speed for judged in newest_first if judged.verdict.correct), 2))
+    if len(speeds) == 2 and not faults[-1] and abs(speeds[0] - speeds[1]) <= STALL * speeds[1]:
         return "stall"
     return None
 
