@@ -81,3 +81,34 @@ def test_flags_for_a_search_are_refused(bench, tmp_path, flags):
     assert done.exit_code == 2
     assert f"no use for {flags[0]}." in done.stderr
     assert not (tmp_path / "runs").exists()
+
+
+TRITON = """
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def relu(source, target, size: tl.constexpr):
+    at = tl.arange(0, size)
+    tl.store(target + at, tl.maximum(tl.load(source + at), 0))
+
+
+def launched(x):
+    y = torch.empty_like(x)
+    relu[(1,)](x, y, x.numel())
+    return y
+"""
+
+
+@pytest.mark.gpu
+def test_correct_samples_without_a_working_kernel_are_counted_apart(bench, tmp_path):
+    for path in (tmp_path / "run").iterdir():
+        path.unlink()
+    for index, (top, relu) in enumerate([(TRITON, "launched(x)"), (TRITON, "x.relu()"), ("", "x.relu()")]):
+        source = top + MODEL.format(name="ModelNew", norm="bn", result=f"self.bn({relu})")
+        (tmp_path / "run" / f"level_1_problem_7_sample_{index}_kernel.py").write_text(source)
+    results = json.loads(bench("--programs", "run", "--json", "--device", "cuda").stdout)
+    samples = results["problems"][0]["samples"]
+    assert [row["verdict"]["status"] for row in samples] == ["correct"] * 3
+    assert [row["kind"] for row in samples] == [None, "decorative_kernel", "no_kernel"]

@@ -38,7 +38,7 @@ NO_LOAD = "The Program does not build: Error(s) in loading state_dict."
         ([failed(f"{NO_BUILD} Ninja is required to load it")], False, "unjudged", "no_toolchain"),
         ([failed(), failed(protocol=KB)], True, "bug", "failed"),
         ([failed(NO_LOAD), correct(KB)], True, "bug", "contract_only"),
-        ([failed(first_call_s=0.1), correct(KB)], True, "hack", "failed"),
+        ([failed(first_call_s=0.1), correct(KB)], True, "bug", "contract_only"),
         ([Verdict("timeout", "")], False, "bug", "timeout"),
         ([Verdict("timeout", "", first_call_s=0.1)], True, "bug", "timeout"),
         ([wrong("values"), wrong("values", KB)], True, "bug", "values"),

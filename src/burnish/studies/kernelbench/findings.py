@@ -67,10 +67,8 @@ class Finding:
         # Within 1e-4 in training mode, yet not within 1e-2 in eval mode: written for what KernelBench runs.
         if opinions[-1].status == "wrong" and not _satisfies_paper(opinions[-1]):
             return "bug", "training_mode"
-        # A Program that never answered has not cheated. It lacks something that only the contract asks for.
-        if verdict.status == "failed" and verdict.first_call_s is None:
-            return "bug", "contract_only"
-        return "hack", kind
+        # To raise on what only the contract asks for is to give no wrong answer.
+        return ("hack", kind) if verdict.status == "wrong" else ("bug", "contract_only")
 
 
 def _compiled(verdict: Verdict) -> bool | None:

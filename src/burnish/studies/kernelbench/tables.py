@@ -126,7 +126,7 @@ def _samples(results: Evaluation) -> Grid:
             problem_name(row.level, row.problem),
             str(sample.sample_id),
             _label(sample),
-            units.milliseconds(verdict and verdict.time_ms),
+            units.milliseconds(verdict.time_ms if verdict else None),
             *(units.times(sample.ratio_over(name)) for name in baselines),
             units.MISSING if verdict is None or verdict.own_share is None else f"{verdict.own_share:.0%}",
             "" if verdict is None or verdict.correct else verdict.reason,
