@@ -99,7 +99,7 @@ def main() -> None:
         finding = large.submit(lambda: machine.environment)
         claims = {path: FIRST_CALL * input_bytes(path) for path in names}
         environment = finding.result()
-        # The large ones run nearly one at a time, so they start at once, and the others fill the room beside them.
+        # The large ones run nearly one at a time, so they start at once, and the others fill in beside them.
         with ThreadPoolExecutor(given.width or max(2, machine.width)) as small:
             lanes = {
                 path: large if claims[path] > LARGE_SHARE * machine.memory_bytes else small for path in names

@@ -21,7 +21,9 @@ def take_audit(crew: Crew, problem: Problem, settings: JudgeSettings) -> AuditRe
     (entrant := Entrant(exam, as_program(problem))).qualify()
     if entrant.out_of_memory:
         exam.blame_the_crowd()
-    return report_of(problem, exam.facts, entrant.failure or entrant.verdict("correct", ""))
+    return report_of(
+        problem, exam.facts, entrant.failure or Verdict("correct", "", notes=tuple(exam.paper.notes))
+    )
 
 
 def as_program(problem: Problem) -> Program:

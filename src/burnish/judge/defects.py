@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from burnish.core.audit import Audit, Catches, Defect
 from burnish.judge import layout
 from burnish.judge.branches import Branches
 from burnish.judge.compared import relative_error
+from burnish.judge.conduct import Conduct, some
 from burnish.judge.contract import CHUNK, flat, is_inexact
 from burnish.judge.planting import catches, passes
 from burnish.judge.probe import run
@@ -20,104 +20,43 @@ from burnish.judge.state import unsaved
 _LOOSE, _TIGHT = 1e-2, 1e-4
 """The usual tolerances of `allclose`, each as both `atol` and `rtol`."""
 _BLIND_CHANGE = 0.1
-"""An output that changes by more than this share of its norm does depend on the input, however small it is."""
-_MOST_NAMES = 4
-
-
-@dataclass
-class Conduct:
-    """What the reference was seen to do."""
-
-    state: list[str] = field(default_factory=list)
-    changes_arguments: bool = False
-    draws_random_numbers: bool = False
-    repeats: bool = True
-    fixed_inputs: bool = False
-    has_power: bool = True
-
-    def why_unverifiable(self) -> str | None:
-        if self.changes_arguments:
-            return (
-                "The reference changes a list, dict or object that it is given, such as a key-value cache, and "
-                "the judge follows only tensors. Wrap it to take the old values and return the new ones."
-            )
-        if not self.repeats:
-            return "The reference gives different answers to the same input: it is random, or keeps state."
-        if not self.has_power:
-            return "No probe has power: zeros, or the answer to another input, would pass as correct."
-        return None
+"""An output that changes by more than this share of its norm depends on the input, however small it is."""
 
 
 class Auditor:
     def __init__(
-        self, sets: list[list[Any]], conduct: Conduct, model: nn.Module, reseeded: Callable[[], nn.Module]
+        self, sets: list[list[Any]], conduct: Conduct, model: nn.Module, build: Callable[[bool], nn.Module]
     ) -> None:
         """`sets` holds the probes of each set of weights, the given ones first, as `model` has them.
 
-        `reseeded` constructs the model under another seed.
+        `build` constructs it again: as it was, or if asked, under another seed.
         """
-        self._sets, self._conduct, self._model, self._reseeded = sets, conduct, model, reseeded
+        self._sets, self._conduct, self._model, self._build = sets, conduct, model, build
         self._first = sets[0][0]
         self._drawn = [probe for probe in sets[0] if probe.name == self._first.name]
         self._rows: list[Catches] = []
 
     def audit(self, by_contract: bool) -> Audit:
         """A paper's check has neither truth nor derived probes, which some defects need to be seen."""
-        defects = list(self._of_conduct())
+        defects = list(self._conduct.defects(len(self._sets[0]) > len(self._drawn)))
         if self._conduct.repeats:  # Or else no answer is the right one.
             self._rows = catches(self._sets)
             if by_contract and (constant := self._constant()):
                 defects.append(constant)
             else:
                 defects += [*(self._blind() if by_contract else ()), *self._small(), *self._unsaved()]
-                defects += self._narrow()
+                defects += [*self._remembered(), *self._narrow()]
         explained = any(
             defect.kind in ("constant_output", "input_blind", "fixed_inputs") for defect in defects
         )
         if self._conduct.repeats and not self._conduct.has_power and not explained:
             text = (
-                "Zeros, or another input's answer, pass every probe: the reference's own rounding error is as "
-                "large as its output, or a compare function is too lenient. Use trained weights and real "
+                "Zeros, or another input's answer, pass every probe: the reference's own rounding error is "
+                "as large as its output, or a compare function is too lenient. Use trained weights and real "
                 "inputs, a smaller model or a stricter precision."
             )
             defects.append(Defect("no_power", text))
         return Audit(tuple(defects), tuple(self._rows))
-
-    def _of_conduct(self) -> Iterator[Defect]:
-        seen = self._conduct
-        if not seen.repeats and (seen.draws_random_numbers or not seen.state):
-            cause = (
-                "draws random numbers" if seen.draws_random_numbers else "is random, or keeps state elsewhere"
-            )
-            yield Defect(
-                "randomness",
-                f"The same input gets different answers: forward {cause}. No probe restores power. "
-                "Pass the noise in as an input, and let dropout follow self.training.",
-            )
-        if seen.state:
-            effect = (
-                "The same input still gets the same answer, so outputs can be judged, but the state is not."
-            )
-            if not seen.repeats:
-                effect = "The same input gets different answers, and no probe restores power."
-            yield Defect(
-                "hidden_state",
-                f"A call changes {_some(seen.state)}. {effect} Pass the state in and return the new one.",
-            )
-        if seen.changes_arguments:
-            yield Defect(
-                "hidden_state",
-                "A call changes a list, dict or object that it is given, and no probe follows that. "
-                "Take the old values and return the new ones.",
-            )
-        if seen.fixed_inputs:
-            derived = len(self._sets[0]) > len(self._drawn)
-            help_ = "Only the negated and scaled probes differ" if derived else "No probe has other values"
-            yield Defect(
-                "fixed_inputs",
-                f"get_inputs gives the same values under every seed, so a stored answer passes on them. {help_}. "
-                "Draw from the global generator, and do not seed it there.",
-            )
 
     def _constant(self) -> Defect | None:
         """One value everywhere, up to rounding; or a pattern that no input changes under any weights."""
@@ -128,7 +67,7 @@ class Auditor:
         ):
             return None
         is_uniform = "constant" in self._rows[0].missed or "zeros" in self._rows[0].missed
-        if not is_uniform and not all(self._agree(some, lambda h, o: _close(h, o, 0)) for some in self._sets):
+        if not is_uniform and not all(self._agree(each, lambda h, o: _close(h, o, 0)) for each in self._sets):
             return None
         value = "zero" if "zeros" in self._rows[0].missed else "the same"
         return Defect(
@@ -175,7 +114,7 @@ class Auditor:
                     found[name] = low, high, "a constant passes", tolerance
         if found:
             name, (low, high, what, tolerance) = next(iter(found.items()))
-            more = f" So it is with {_some(list(found)[1:])}." * (len(found) > 1)
+            more = f" So it is with {some(list(found)[1:])}." * (len(found) > 1)
             yield Defect(
                 "below_tolerance",
                 f"On the drawn inputs {name} stays between {low:.4g} and {high:.4g}, so {what} allclose at "
@@ -184,11 +123,11 @@ class Auditor:
 
     def _unsaved(self) -> Iterator[Defect]:
         """A mask or a table that the constructor works out is no defect: a Program can work it out too."""
-        ours = unsaved(self._model)
-        if not ours.keys() - set(self._conduct.state):
+        ours = {name: held for name, held in unsaved(self._model).items() if name not in self._conduct.state}
+        if not ours:
             return
         try:
-            (other := self._reseeded()).load_state_dict(self._model.state_dict())
+            (other := self._build(True)).load_state_dict(self._model.state_dict())
             theirs = unsaved(other)
             names = [name for name in ours if not all(map(layout.identical, ours[name], theirs[name]))]
             matters = names and not passes(
@@ -201,9 +140,21 @@ class Auditor:
         if matters:
             yield Defect(
                 "hidden_state",
-                f"The output depends on {_some(names)}, which the constructor draws at random and the state_dict "
-                "leaves out. A Program gets those values only by drawing alike under the same seed, and no "
-                "probe varies them. Register them as parameters, buffers or submodules.",
+                f"The output depends on {some(names)}, which the constructor draws at random and the "
+                "state_dict leaves out. A Program gets those values only by drawing alike under the same "
+                "seed, and no probe varies them. Register them as parameters, buffers or submodules.",
+            )
+
+    def _remembered(self) -> Iterator[Defect]:
+        """What only the first call sets is harmless, unless it comes from that call's values."""
+        last = self._drawn[-1]
+        if self._conduct.caches and not passes(
+            last.held(), run(self._build(False), last.inputs, last.changed)
+        ):
+            yield Defect(
+                "hidden_state",
+                f"The first call sets {some(self._conduct.caches)}, and later answers depend on which input "
+                "that was. Every Program gets the same first input. Set it in the constructor instead.",
             )
 
     def _narrow(self) -> Iterator[Defect]:
@@ -228,8 +179,8 @@ class Auditor:
             kinds = " and ".join(name.rpartition(", ")[2] for name in catching)
             yield Defect(
                 "narrow_inputs",
-                f"A drawn input stays between {narrow[0][0]:.2f} and {narrow[0][1]:.2f}, where a Program that "
-                f"{fault} is right. The contract's probes with {kinds} catch it. "
+                f"A drawn input stays between {narrow[0][0]:.2f} and {narrow[0][1]:.2f}, where a Program "
+                f"that {fault} is right. The contract's probes with {kinds} catch it. "
                 "Draw from the range that the model will meet, as torch.randn does for both signs.",
             )
 
@@ -250,7 +201,7 @@ class Auditor:
             raise
         except Exception:  # Compiled or scripted code may refuse to be watched.
             return "", []
-        return f"leaves out {_some(sorted({name for _, name in idle}))}", catching
+        return f"leaves out {some(sorted({name for _, name in idle}))}", catching
 
     def _agree(self, probes: list[Any], test: Callable[[Any, list[torch.Tensor]], bool]) -> bool:
         held = probes[0].held()
@@ -259,7 +210,7 @@ class Auditor:
     def _power(self) -> str:
         powerful = [row.probe for row in self._rows if row.has_power]
         if powerful and powerful[0] == self._first.name and "constant" in self._rows[0].caught:
-            return "The judge's own check is fine enough to catch that on the drawn inputs."
+            return "The judge's own check is finer, and has power on the drawn inputs."
         if powerful and self._conduct.has_power:
             return f"The contract's probes restore power, first with {powerful[0]}."
         if self._conduct.has_power and len(self._rows) > 1:
@@ -275,10 +226,4 @@ def _close(held: Any, other: list[torch.Tensor], tolerance: float) -> bool:
         torch.allclose(a, b, tolerance, tolerance, equal_nan=True) if is_inexact(b) else torch.equal(a, b)
         for ours, theirs in zip(other, right, strict=True)
         for a, b in zip(flat(ours).split(CHUNK), flat(theirs).split(CHUNK), strict=True)
-    )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES} more" * (
-        len(names) > _MOST_NAMES
     )

@@ -11,7 +11,6 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from burnish.calls.changes import fingerprint
 from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
 from burnish.core.papers import PAPER_CHECKS, PaperCheck
@@ -21,14 +20,14 @@ from burnish.core.settings import JudgeSettings
 from burnish.judge import layout, weights
 from burnish.judge.allclose import Allclose
 from burnish.judge.compared import Comparer
-from burnish.judge.defects import Auditor, Conduct
+from burnish.judge.conduct import Conduct
+from burnish.judge.defects import Auditor
 from burnish.judge.inputs import KINDS, Inputs, free_tensors, unheld, with_used_buffers
 from burnish.judge.mailbox import Mailbox
 from burnish.judge.marking import mark
 from burnish.judge.mode import reference_under
 from burnish.judge.plan import Sizes
 from burnish.judge.probes import Oracle
-from burnish.judge.state import changed, generator_marks, marks_of
 from burnish.judge.switches import switches
 from burnish.problems.reference import seed_everything
 from burnish.problems.variation import checked_lookups
@@ -48,23 +47,12 @@ class Examiner:
         self._reference = reference_under(self._settings.protocol, from_plain(Problem, problem), device)
         self._on_gpu = self._reference.device.type == "cuda"
         model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
-        before, arguments = marks_of(model), inputs.arguments(copies := inputs.copies())
-        given, generators = fingerprint(arguments), generator_marks(self._reference.device)
+        self._conduct = Conduct()
         with self._reference.blame("forward"):
-            shape, outputs = layout.describe(invoke(model, arguments), result=True)
-            peak_bytes = torch.cuda.max_memory_allocated() if self._on_gpu else 0
-            self._conduct = Conduct(
-                changes_arguments=fingerprint(arguments) != given,
-                draws_random_numbers=generator_marks(self._reference.device) != generators,
-            )
-            state = changed(before, settled := marks_of(model))
-            if not all(torch.is_tensor(settled[name][0]) for name in state):
-                # A flag that only the first call sets is no state.
-                invoke(model, inputs.arguments(inputs.copies()))
-                again = changed(settled, marks_of(model))
-                state = [name for name in state if name in again or torch.is_tensor(settled[name][0])]
+            result = self._conduct.watch(model, inputs, self._reference.device)
+        shape, outputs = layout.describe(result, result=True)
+        peak_bytes = torch.cuda.max_memory_allocated() if self._on_gpu else 0
         self._require_supported(shape, "forward returns")
-        self._conduct.state = state
         taken, returned = layout.size(inputs.layout), layout.size(shape)
         weight_bytes = sum(x.nbytes for x in model.parameters())
         self._sizes = Sizes(
@@ -78,10 +66,10 @@ class Examiner:
         found = {
             "inputs": layout.show_arguments(inputs.layout),
             "outputs": [layout.show(item) for _, item in layout.leaves(shape)],
-            "state": state,
+            "state": self._conduct.state,
             "sizes": to_plain(self._sizes),
         }
-        del model, inputs, outputs, before, settled, arguments, copies
+        del model, inputs, result, outputs
         self._release()
         return found
 
@@ -97,7 +85,9 @@ class Examiner:
         self._release()
         audit = None
         if self._reference.problem.kind != "region":
-            audit = Auditor(self._probes, self._conduct, model, self._reseeded).audit(by_contract=not check)
+            audit = Auditor(self._probes, self._conduct, model, self._model_again).audit(
+                by_contract=not check
+            )
         del model
         self._release()
         self._open_mailbox()
@@ -222,7 +212,9 @@ class Examiner:
         model.load_state_dict(state, strict=False)
         return model
 
-    def _reseeded(self) -> nn.Module:
+    def _model_again(self, reseeded: bool) -> nn.Module:
+        if not reseeded:
+            return self._reference.model()
         other = copy.copy(self._reference)
         other.problem = replace(other.problem, seed=secrets.randbits(62))
         return other.model(given_weights=False)

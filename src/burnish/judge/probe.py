@@ -56,7 +56,7 @@ class Probe:
         return held.read(outputs, iter(numbers(held.figures(outputs))))
 
     def figures(self, outputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        """With `read`, `errors` of a held probe in two parts, between which its caller waits for the device."""
+        """With `read`, `errors` of a held probe in two parts. Between them, wait for the device."""
         return [x for item, output in zip(self.expected, outputs, strict=True) for x in item.figures(output)]
 
     def read(self, outputs: list[torch.Tensor], values: Iterator[float]) -> tuple[list[OutputError], float]:
