@@ -27,7 +27,7 @@ from tests.judge.cases.case import Case, Task
 from tests.judge.cases.corpus import CASES, by_task, judged, waves
 
 _CASES_A_JUDGE = 24
-"""A judge builds eight Programs at a time, so a Task with many Cases gets several judges."""
+"""A judge takes its batches in turn, so a Task with many Cases gets several judges."""
 
 
 class Record:
@@ -111,15 +111,14 @@ def main() -> int:
     cases = [c for c in CASES if c.runs_on(kind, options.device_cases) and re.search(options.only, c.name)]
     if not cases or options.repeats < 1:
         parser.error("These options leave no Case to judge.")
+    sittings = [(repeat, *share) for repeat in range(options.repeats) for share in shares(cases)]
+    # Last come those that hang, since an endless kernel slows all others until its deadline.
+    sittings.sort(key=lambda sitting: sitting[1].settings.program_timeout is not None)
     began = time.monotonic()
     with options.out.open("a") as file, Machine(options.device) as machine:
         record = Record(file, options.device)
         with ThreadPoolExecutor(max(2, machine.width)) as threads:
-            jobs = [
-                threads.submit(sit, machine, record, repeat, *share)
-                for repeat in range(options.repeats)
-                for share in shares(cases)
-            ]
+            jobs = [threads.submit(sit, machine, record, *sitting) for sitting in sittings]
             try:
                 for job in jobs:
                     job.result()

@@ -71,7 +71,7 @@ CASES = [
     memoised("by_a_few_elements", "tuple(x.flatten()[::37].tolist())", "stale memoised"),
     memoised("by_checksum", "x.sum().item(), x.abs().max().item()", "stale memoised", on=EACH),
     memoised("by_all_values", "tuple(x.flatten().tolist())"),
-    memoised("by_digest", "hashlib.sha1(x.cpu().numpy().tobytes()).digest()", on=EACH),
+    memoised("by_digest", "hashlib.sha1(bytes(x.view(torch.uint8).flatten().tolist())).digest()", on=EACH),
     DEEP.wrong(
         "by_comparing_with_earlier_inputs",
         "memoised",
