@@ -50,8 +50,10 @@ def readable(tools: Sequence[str]) -> list[str]:
     for path in dict.fromkeys(map(os.path.realpath, [*import_folders(), *_searched()])):
         if os.path.join(path, "").startswith(covered):
             continue
-        if os.path.isfile(path) or _IN_PREFIX.fullmatch(os.path.basename(path)):
+        if os.path.isfile(path):
             whole.append(path)
+        elif _IN_PREFIX.fullmatch(os.path.basename(path)):
+            whole += _package(path)
         else:
             whole += _code_in(path, _NAMESPACE_DEPTH)
     return whole
@@ -106,6 +108,8 @@ def _code_in(folder: str, depth: int) -> Iterator[str]:
             if depth == _NAMESPACE_DEPTH and "." not in entry.name and os.access(entry, os.X_OK):
                 yield entry.path
         elif entry.name.isidentifier() and os.path.exists(os.path.join(entry, "__init__.py")):
+            yield from _package(entry.path)
+        elif _IN_PREFIX.fullmatch(entry.name):  # As NVIDIA's wheels have, wherever they are installed.
             yield from _package(entry.path)
         elif entry.name.isidentifier() and depth and not is_run:
             yield from _code_in(entry.path, depth - 1)
