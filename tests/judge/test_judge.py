@@ -68,6 +68,13 @@ def test_other_parameter_names_are_checked_under_one_seed(judges):
     assert "lacks linear.bias, linear.weight" in " ".join(verdict.notes)
 
 
+def test_other_parameter_shapes_are_checked_under_one_seed(judges):
+    init = f"{LINEAR}\nself.linear.bias = nn.Parameter(self.linear.bias[None])"
+    (verdict,) = judges(PLAIN).judge([Program(program_source("return self.linear(x).tanh()", init))])
+    assert verdict.correct and not verdict.weights_varied
+    assert "other shapes for linear.bias" in " ".join(verdict.notes)
+
+
 def test_a_failure_shows_the_programs_line_and_no_folder(judges):
     (verdict,) = judges(PLAIN).judge([Program(program_source("print('so far')\nreturn x @ x", LINEAR))])
     assert verdict.status == "failed"

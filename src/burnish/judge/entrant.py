@@ -113,6 +113,7 @@ class Entrant:
         sitting = self._sitting
         if self.failure is None:
             with self._recording_failure(), self._exam.mailbox:
+                sitting.start_recording(inspection.PROFILER_S)
                 (shape,) = sitting.stage([0])
                 calls = max(1, min(_MOST_TRACED_CALLS, int(_TRACED_S / max(self.call_s, 1e-6))))
                 timeline, modules = sitting.call(

@@ -87,7 +87,7 @@ def _record(sitting: Sitting) -> tuple[Call, list[tuple[Call, Call]]]:
     total = sitting.exam.paper.probes[sitting.weights]
     # An odd number, so that work on every other call does not look like memory.
     repeats = max(min(most, int(seconds / max(sitting.call_s, 1e-6))) for most, seconds in _REPEATS) | 1
-    sitting.call("start_recording", extra_s=PROFILER_S)
+    sitting.start_recording(PROFILER_S)
     sitting.burst([0, 0], extra_s=PROFILER_S)
     for probe in range(total - sitting.held_back, total):
         sitting.burst([probe], extra_s=PROFILER_S)
@@ -98,6 +98,8 @@ def _record(sitting: Sitting) -> tuple[Call, list[tuple[Call, Call]]]:
 
 def _refuse_memory(usual: Call, sights: Sequence[tuple[Call, Call]], reference_s: float) -> list[str]:
     """Timed calls repeat their values, so a Program that looks its answers up would be flattered."""
+    if not usual.was_seen:
+        return ["The profiler recorded no call, so kernels are not listed and a cache may go unseen."]
     if sights and all(_skips_work(first, later) for first, later in sights):
         if all(first.work_s > _TUNING_S + _TUNING_FACTOR * reference_s for first, _ in sights):
             return ["The Program tunes or compiles again for new values, which its time leaves out."]

@@ -22,6 +22,7 @@ class Call:
     kernels: tuple[KernelTime, ...]
     work_s: float
     """The kernels' time on a GPU. On a CPU, the processor time of the whole process."""
+    was_seen: bool = True
 
 
 @dataclass(frozen=True)

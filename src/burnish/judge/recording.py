@@ -69,7 +69,7 @@ class Recording:
             events = []
         calls = sorted((event for event in events if event.kind == "call"), key=lambda event: event.start_us)
         if len(calls) != len(self._processor_s):
-            return [Call((), 0.0)] * len(self._processor_s)
+            return [Call((), 0.0, was_seen=False)] * len(self._processor_s)
         on_gpu = self._stopwatch.on_gpu
         lines = [timeline(events, call, on_gpu=on_gpu) for call in calls]
         return [

@@ -88,7 +88,13 @@ class Runner:
         extra = sorted(dict(model.named_parameters(remove_duplicate=False)).keys() - state.keys())
         if missing and (extra or set(missing) & self._parameter_names()):
             return f"its state_dict lacks {_some(missing)}" + (f" and has {_some(extra)}" if extra else "")
-        model.load_state_dict(state, strict=False)
+        try:
+            model.load_state_dict(state, strict=False)
+        except RuntimeError:
+            own = model.state_dict()
+            if reshaped := [name for name, x in state.items() if own.get(name, x).shape != x.shape]:
+                return f"its state_dict has other shapes for {_some(reshaped)}"
+            raise
         return None
 
     def fetch(self, shape: layout.Layout, alone: bool = False) -> None:
@@ -180,7 +186,8 @@ class Runner:
         """A Timeline and the ModuleTimes. The profiler leaves launches slower, so time nothing after this."""
         if not self._on_gpu:
             spread_threads()
-        tracer = Tracer(self._stopwatch, lambda: self._handing.arguments(shape, 0)[0])
+        assert self._recording is not None
+        tracer = Tracer(self._stopwatch, self._recording, lambda: self._handing.arguments(shape, 0)[0])
         return to_plain(tracer.trace(self._program, self._models[weights], calls))
 
     def rest(self) -> None:

@@ -103,6 +103,11 @@ class Sitting:
         except ProblemError as error:  # The examiner ran the same code, so the Program has broken it.
             raise WorkerFailure("raised", str(error)) from None
 
+    def start_recording(self, extra_s: float) -> None:
+        """The profiler gives up, and crashes later, if a race pauses it while it starts."""
+        with self.exam.crew.machine.quiet:
+            self.call("start_recording", extra_s=extra_s)
+
     def pick(self, count: int) -> list[int]:
         """Random probes, each differing from the one before it."""
         total, picked = self.exam.paper.probes[self.weights] - self.held_back, []

@@ -16,9 +16,10 @@ from burnish.judge.timeline import module_times, timeline, typical_call
 
 
 class Tracer:
-    def __init__(self, stopwatch: Stopwatch, arguments: Callable[[], list[Any]]) -> None:
-        self._stopwatch, self._arguments = stopwatch, arguments
-        self._recording = Recording(stopwatch)
+    def __init__(
+        self, stopwatch: Stopwatch, recording: Recording, arguments: Callable[[], list[Any]]
+    ) -> None:
+        self._stopwatch, self._recording, self._arguments = stopwatch, recording, arguments
         self._module = ""
 
     def trace(
