@@ -88,10 +88,11 @@ class Auditor:
             return changes[-1] < _BLIND_CHANGE
 
         if self._agree(probes, is_near):
+            by = f"only {max(changes):.1e} of its norm" if any(changes) else "less than its rounding"
             yield Defect(
                 "input_blind",
-                f"Under the given weights another input changes the output by only {max(changes):.1e} of its "
-                f"norm, so its answer passes allclose at {_LOOSE:g}. {self._power()} "
+                f"Under the given weights another input changes the output by {by}, so its answer passes "
+                f"allclose at {_LOOSE:g}. {self._power()} "
                 "Give trained weights with --weights, or inputs that differ more.",
             )
 

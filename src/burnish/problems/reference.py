@@ -151,6 +151,8 @@ class Reference:
                 seed_everything(seed)
                 with self.device:  # Gigabytes take seconds to draw on the host.
                     inputs = self._module.get_inputs()
+            except torch.OutOfMemoryError:  # The host would give this seed other values.
+                raise
             except (RuntimeError, TypeError):  # It uses NumPy or a host generator.
                 self.draws_in_place = False
                 seed_everything(seed)
