@@ -1,5 +1,6 @@
 """The channels with scripts in place of NVIDIA's tools, and the real subject on a CPU."""
 
+import re
 import shutil
 import sys
 import threading
@@ -18,6 +19,7 @@ from burnish.feedback.channels import Channels
 from burnish.feedback.job import BUILD_LOG, STAND_INS, Job
 from burnish.feedback.tools import tool_status
 from burnish.feedback.watching import SUBJECT, Command, watch
+from burnish.workers.confinement import landlock
 from burnish.workers.machine import Crew
 from tests.feedback.samples import PROBLEM, RECORDED, judged, planted, quoted
 
@@ -195,3 +197,18 @@ def test_the_subject_keeps_what_nvcc_compiled_and_said(crew):
     with watch(crew, [Command(SUBJECT)], Job(PROBLEM, source, "cpu", "check"), 60) as (run,):
         assert "#define WIDTH 256" in run.read("units/0/kernels.cu")
         assert "spill stores" in run.read(BUILD_LOG) and '"unused"' in run.read(BUILD_LOG)
+
+
+@pytest.mark.skipif(landlock.version() < 3, reason="needs Landlock")
+def test_a_watched_program_is_confined_and_leaves_the_driver_no_link(crew, tmp_path):
+    (key := tmp_path / "key").write_text("hush-hush")
+    source = f"""import os, subprocess
+os.symlink("{key}", "{BUILD_LOG}"), os.mkfifo("pipe")
+child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+print(child.pid, os.getpgid(child.pid) == os.getpgid(0), flush=True)
+open("{key}")"""
+    with watch(crew, [Command(SUBJECT)], Job(PROBLEM, source, "cpu", "trace"), 120) as (run,):
+        assert run.failure.startswith("PermissionError")
+        assert run.read(BUILD_LOG) == run.read("pipe") == ""
+        pid, stayed = re.search(r"^(\d+) (True|False)$", run.output, re.MULTILINE).groups()
+        assert stayed == "True" and is_gone(int(pid))

@@ -23,6 +23,8 @@ _IN_PREFIX = re.compile(
     r"s?bin|lib(32|64|x32|exec)?|include|targets|nvvm|extras|compat|compute-sanitizer|nsight.*"
     r"|.*-linux-gnu|pyvenv\.cfg"
 )
+_IN_WHEELS = ("bin", "lib", "include", "nvvm")
+"""NVIDIA's wheels have these and no package, wherever they are installed."""
 _PREFIX_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDNN_HOME", "CONDA_PREFIX", "VIRTUAL_ENV")
 _SEARCH_VARIABLE = re.compile(r"C?PATH|.*_(PATH|LIBRARY|INCLUDE_DIR|LIB_DIR)|LD_PRELOAD")
 _TOOL_HOME = re.compile(r"(?i).*?/(nvidia-)?(nsight|compute-sanitizer)[^/]*(?=/)")
@@ -107,9 +109,7 @@ def _code_in(folder: str, depth: int) -> Iterator[str]:
         elif not os.path.isdir(entry):
             if depth == _NAMESPACE_DEPTH and "." not in entry.name and os.access(entry, os.X_OK):
                 yield entry.path
-        elif entry.name.isidentifier() and os.path.exists(os.path.join(entry, "__init__.py")):
-            yield from _package(entry.path)
-        elif _IN_PREFIX.fullmatch(entry.name):  # As NVIDIA's wheels have, wherever they are installed.
+        elif entry.name in _IN_WHEELS or os.path.exists(os.path.join(entry, "__init__.py")):
             yield from _package(entry.path)
         elif entry.name.isidentifier() and depth and not is_run:
             yield from _code_in(entry.path, depth - 1)
