@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 from burnish.api.contest import Contest
 from burnish.api.lab import RunLab
@@ -192,7 +191,7 @@ class Campaign:
         journal, problem = self._run.journal, self._run.journal.problem
         program = self._best.program if self._best else self._first.reference
         verdict = self._best.verdict if self._best else None
-        facts: Any = journal.note("facts")
+        facts = from_plain(Facts, noted) if (noted := journal.note("facts")) else None
         result = Result(
             problem.name,
             status,
@@ -206,7 +205,8 @@ class Campaign:
             precision=self._settings.judge.precision,
             seed=problem.seed,
             verdict=verdict,
-            environment=facts and from_plain(Facts, facts).environment,
+            environment=facts.environment if facts else None,
+            audit=facts.audit if facts else None,
             elapsed_s=self._elapsed_s,
             contributions=self._first.contributions,
             made_from=problem.made_from,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from burnish.core.errors import Crowded
+from burnish.core.errors import Crowded, SetupError
 from burnish.places.requests import ABANDON, Card, Lost, Request, answer
 from burnish.places.station import Station
 from burnish.workers.machine import Crew, Machine
@@ -86,7 +86,8 @@ class _Camp:
             self.users -= 1
             is_last = self.is_struck and not self.users
         if is_last:
-            self._held.close()
+            with contextlib.suppress(SetupError):  # The fork server is gone, and its workers with it.
+                self._held.close()
 
     def strike(self) -> None:
         with self._lock:

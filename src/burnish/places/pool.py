@@ -52,9 +52,8 @@ class Pool:
 
     @property
     def width(self) -> int:
-        """How many Problems keep the places busy that it has now."""
-        with contextlib.suppress(Halt):
-            self.roster.usable(self.interrupted)
+        """How many Problems keep the places busy that it had at the last Request."""
+        self.find_device(self.interrupted)
         return self.roster.width
 
     def interrupt(self) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from burnish.api.additions import Additions
@@ -20,6 +20,8 @@ from burnish.studies.folder import Earlier, holding, read_earlier, require_usabl
 from burnish.studies.results import Results, Row, tally
 from burnish.studies.selection import find_problems, select
 from burnish.studies.tables import outcome
+
+_LOOK_S = 2.0
 
 
 def bench(
@@ -92,14 +94,16 @@ def _run_all(
     todo: Sequence[Path], run: Callable[[Path], Row], record: Callable[[Row], None], machine: Devices
 ) -> bool:
     """Records each Row, in this thread, as it comes. Returns whether Ctrl-C cut the work short."""
-    pool = ThreadPoolExecutor(machine.width, thread_name_prefix="bench")
-    unrecorded = set()
+    pool = ThreadPoolExecutor(len(todo) or 1, thread_name_prefix="bench")
+    waiting = list(todo)
+    unrecorded: set[Future[Row]] = set()
     try:
-        for path in todo:
-            unrecorded.add(pool.submit(run, path))
-        for future in as_completed(unrecorded):
-            record(future.result())
-            unrecorded.remove(future)
+        while waiting or unrecorded:
+            while waiting and len(unrecorded) < machine.width:  # It grows as a cluster's workers join.
+                unrecorded.add(pool.submit(run, waiting.pop(0)))
+            for future in wait(unrecorded, _LOOK_S, FIRST_COMPLETED).done:
+                record(future.result())
+                unrecorded.remove(future)
     except BaseException as cause:
         pool.shutdown(wait=False, cancel_futures=True)
         machine.interrupt()

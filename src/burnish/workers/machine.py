@@ -48,6 +48,7 @@ class Machine:
         self._device, self._share = device, cores
         self._launcher: Launcher | None = None
         self._scratch: Path | None = None
+        self._held = contextlib.ExitStack()
         self._found: tuple[Environment, int] | None = None
         self._finding = threading.Lock()
         self._starting = threading.Lock()
@@ -56,10 +57,7 @@ class Machine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._launcher is not None:
-            self._launcher.close()
-        if self._scratch is not None:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        self._held.close()
 
     @property
     def environment(self) -> Environment:
@@ -103,13 +101,17 @@ class Machine:
         launcher = self._started(cancelled)
         with _writing(self._scratch):
             folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
-        return Worker(launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
+        try:
+            return Worker(launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
+        except SetupError:
+            self._launcher = None  # It was killed. A cluster's worker must still serve later Runs.
+            raise
 
     def _started(self, cancelled: threading.Event) -> Launcher:
         with self._starting:
-            self._launcher = self._launcher or self._new_launcher()
-            self._launcher.wait_until_ready(cancelled)
-            return self._launcher
+            launcher = self._launcher = self._launcher or self._new_launcher()
+            launcher.wait_until_ready(cancelled)
+            return launcher
 
     def _new_launcher(self) -> Launcher:
         defaults = {
@@ -130,7 +132,8 @@ class Machine:
             environment["CUDA_VISIBLE_DEVICES"] = cards.pinned_to(int(self._device.partition(":")[2]))
         with _writing("the folder for temporary files"), cards.bequeathing(self._share):
             self._scratch = Path(tempfile.mkdtemp(prefix="burnish-"))
-            return Launcher(self._scratch, environment)
+            self._held.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            return self._held.enter_context(contextlib.closing(Launcher(self._scratch, environment)))
 
     def _find(self) -> tuple[Environment, int]:
         with self._finding:
@@ -172,9 +175,11 @@ class Crew:
 
     def __exit__(self, *_: object) -> None:
         self.cancel()
-        for worker in list(self.workers):
-            self.dismiss(worker)
-        self.machine.crews.remove(self)
+        try:
+            for worker in list(self.workers):
+                self.dismiss(worker)
+        finally:
+            self.machine.crews.remove(self)
 
     @property
     def alone(self) -> bool:
