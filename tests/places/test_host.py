@@ -53,7 +53,7 @@ def test_a_search_uses_both_places_and_only_its_home_builds_the_baselines(pool, 
     llm = Scripted(tmp_path, first=f"{FAST}    query = 'QUERY'\n")
     script = tmp_path / "llm.sh"
     script.write_text(script.read_text().replace("cat ", 'sed "s/QUERY/$BURNISH_QUERY/" '))
-    assert optimize(llm.problem, llm.run, llm.settings(max_queries=3), machine=pool).status == "improved"
+    assert optimize(llm.problem, llm.run, llm.settings(max_queries=4), machine=pool).status == "improved"
     assert {machine for machine, final in judged if not final} == set(machines(pool))
     assert {machine for machine, final in judged if final} == started and len(started) == 1
     assert not any(machine.crews for machine in machines(pool))

@@ -153,7 +153,8 @@ class JournaledLab:
             with self._opening:
                 if self._station is None:
                     station = station_for(self.crew, self._whole_problem(), self.settings.judge)
-                    self._station = self._resources.enter_context(station)
+                    self._resources.enter_context(station)
+                    self._station = station
                     if self._abandoned:
                         station.abandon_search()
         return self._station

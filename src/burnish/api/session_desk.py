@@ -35,7 +35,8 @@ class Desk:
         self._run, self._journal = run, run.journal
         with contextlib.ExitStack() as stack:
             self._wait = stack.enter_context(asyncio.Runner()).run
-            crew, asker = stack.enter_context(crew_on(machine)), Asker(run, run.journal.settings)
+            stack.enter_context(crew := crew_on(machine))
+            asker = Asker(run, run.journal.settings)
             is_whole = len(run.journal.problem.buckets) == 1
             self._lab = stack.enter_context(RunLab(run, crew, asker, progress, 0, is_whole))
             self._wait(self._lab.study())

@@ -42,7 +42,7 @@ def unsealed(text: str) -> Any:
     envelope = json.loads(text)
     if "value" in envelope:
         return envelope["value"]
-    known = {kind.__name__: kind for kind in (Lost, *_family(BurnishError))}
+    known = {kind.__name__: kind for root in (Lost, BurnishError) for kind in _family(root)}
     kind = next((known[name] for name in envelope["error"] if name in known), RemoteBug)
     raise kind(*envelope["arguments"])
 

@@ -111,7 +111,7 @@ class Team:
             self._drop(post)
 
     def ask(self, request: Request, anywhere: bool, is_awaited: Callable[[], bool]) -> Any:
-        lost = []
+        lost: list[str] = []
         while len(lost) < _MOST_LOSSES:
             post = self._route(anywhere)
             try:

@@ -100,7 +100,7 @@ class Station:
             self._judge.retire()
 
     def _loaded(self, workshop: Worker, facts: Facts) -> Worker:
-        given = {"precision": self._settings.precision, "protocol": self._settings.protocol}
+        given: dict[str, Any] = {"precision": self._settings.precision, "protocol": self._settings.protocol}
         problem = to_plain(self._problem)
         workshop.call("load", timeout=_WORKSHOP_TIMEOUT_S, problem=problem, facts=to_plain(facts), **given)
         return workshop
