@@ -79,9 +79,7 @@ class Entrant:
                 )
             if not is_ours and not self._mismatch:
                 self._revisit_earlier_instances()
-            with self._exam.mailbox:
-                sitting.call("fetch", shape=sitting.stage([0])[0], alone=True)
-            self.peak_bytes = sitting.call("peak_bytes", weights=sitting.weights)
+            self.peak_bytes = sitting.peak_bytes()
             sitting.is_built = True
 
     def timed_burst(self, count: int) -> float | None:

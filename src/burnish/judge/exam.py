@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from burnish.core.audit import Audit
-from burnish.core.errors import Crowded, ProblemError, SetupError
+from burnish.core.errors import Crowded, ProblemError, SetupError, Stopped
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
 from burnish.core.settings import JudgeSettings
@@ -40,7 +40,7 @@ class Exam:
     ) -> None:
         """`programs` is how many will be built at a time beside the baselines, which sizes the claim."""
         self.crew, self.problem, self.settings = crew, problem, settings
-        self.mailbox = threading.Lock()
+        self.mailbox = threading.RLock()
         """Held from staging inputs until their answers are checked."""
         environment = crew.machine.environment
         self.examiner = crew.spawn("burnish.judge.examiner:Examiner")
@@ -73,6 +73,11 @@ class Exam:
         except WorkerFailure as failure:
             if failure.kind == "raised":
                 raise RuntimeError(f"The examiner failed:\n{self.examiner.log_tail()}") from failure
+            if failure.kind == "died" and any(f"by signal {number} " in str(failure) for number in (9, 15)):
+                raise Stopped(
+                    "The process that runs the reference was killed from outside Burnish. "
+                    "Resume, or try again."
+                ) from None
             if failure.kind != "out_of_memory":
                 raise ProblemError(
                     f"Running the reference of {self.problem.name} failed: {failure}."

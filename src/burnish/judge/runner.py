@@ -138,6 +138,8 @@ class Runner:
         held: Held = []
         for slot, shape in enumerate(shapes):
             arguments, tensors = self._handing.arguments(shape, slot, alike=bool(self._recording))
+            if self._lean:  # Its memory was given back, and asking the driver for it should not be timed.
+                [torch.empty_like(tensor) for tensor, _ in held]
             call = self._recording.as_call("", model, with_ops=False) if self._recording else model
             with poisoned_memory(self._on_gpu, poison):
                 output, took = self._timed(call, arguments)

@@ -123,15 +123,22 @@ class Sitting:
 
     def first_call(self) -> float:
         """Its seconds. It may compile, so the mailbox is free meanwhile."""
-        with self.exam.mailbox:
-            (shape,) = self.stage([0])
-            self.call("fetch", shape=shape)
-        before = self.busy_s
-        self.call("first_call", weights=self.weights)
-        took = self.busy_s - before
-        with self.exam.mailbox:
-            self._check([0], _Answers(**self.call("deliver", shape=shape)))
+        with self._room():
+            with self.exam.mailbox:
+                (shape,) = self.stage([0])
+                self.call("fetch", shape=shape)
+            before = self.busy_s
+            self.call("first_call", weights=self.weights)
+            took = self.busy_s - before
+            with self.exam.mailbox:
+                self._check([0], _Answers(**self.call("deliver", shape=shape)))
         return took
+
+    def peak_bytes(self) -> int:
+        with self._room():
+            with self.exam.mailbox:
+                self.call("fetch", shape=self.stage([0])[0], alone=True)
+            return int(self.call("peak_bytes", weights=self.weights))
 
     def burst(self, probes: list[int], method: str = "calls", **options: Any) -> list[float]:
         """Calls the Program once for each probe, checks the answers, and gives each call's seconds."""
@@ -148,6 +155,10 @@ class Sitting:
             self.clock_disagreed = True
             return [elapsed / len(probes)] * len(probes)
         return answers.seconds
+
+    def _room(self) -> contextlib.AbstractContextManager[object]:
+        """Of a lean Problem's calls, the device holds one at a time."""
+        return self.exam.mailbox if self.exam.paper.lean else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:

@@ -1,8 +1,10 @@
 """The driver's handle on the fork server."""
 
+import contextlib
 import os
 import re
 import selectors
+import signal
 import socket
 import subprocess
 import sys
@@ -81,7 +83,12 @@ class Launcher:
 
     def reap(self, pid: int) -> int:
         """Kills the worker and all that it started, and returns its exit code or minus its signal."""
-        return self._request({"reap": pid}, [])
+        try:
+            return self._request({"reap": pid}, [])
+        except Stopped:  # The worker has died with the server, but perhaps not its children.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL)
+            return -signal.SIGKILL
 
     def close(self) -> None:
         self.watchdog.close()
@@ -97,6 +104,11 @@ class Launcher:
                 wire.send(self._control, request)
                 return int(wire.receive(self._control))
             except (EOFError, ConnectionError) as error:
+                if self._process.wait() in (-signal.SIGKILL, -signal.SIGTERM):
+                    raise Stopped(
+                        "The process that starts workers was killed from outside Burnish. "
+                        "Resume, or try again."
+                    ) from error
                 last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise SetupError(
                     f"The process that starts workers ended ({last or 'it was killed'}). "
