@@ -84,9 +84,10 @@ class Chaos:
                     events.append(self.schedule.pop(0)[1])
                     began = began if events[-1] != "disk" else time.monotonic()
         said = " ".join(line.strip() for line in log.read_text().splitlines() if not line.startswith("["))
-        said = said.replace(str(self.folder), "")
-        said = {0: "", -9: "", 3: said[:250]}.get(driver.returncode, said[-500:])
-        self.sittings.append({"events": events, "exit": driver.returncode, "said": said})
+        if driver.returncode == 3 and not said.startswith("Cannot write"):
+            said = read_result(self.run).reason
+        said = "" if driver.returncode in (0, -9) else said.replace(str(self.folder), "")[-500:]
+        self.sittings.append({"events": events, "exit": int(driver.returncode), "said": said})
         print(len(self.server.bill), self.sittings[-1], file=sys.stderr)
         self._take_stock()
         return driver.returncode
@@ -100,6 +101,8 @@ class Chaos:
             self._fill()
         elif event in targets:
             targets[event].kill()
+            if event == "driver":  # Or the next event could hit it a second time.
+                targets[event].wait()
         return event == "disk" or event in targets
 
     def _fill(self) -> None:
@@ -152,6 +155,7 @@ class Chaos:
                 call.query
                 for serial, call in replies.items()
                 if "# must be" in call.reply.text and f" ({serial})\n" not in sources
+                if call.query != "pikeb-ideas"  # The server writes code for the brainstormer too.
             ],
             "verdicts_lost_or_changed": [item.program.label for item in self.seen if item not in judged],
             "wrongly_blamed": [f"{x.program.label}: {x.verdict.reason}" for x in judged if _is_misjudged(x)],
@@ -192,7 +196,9 @@ def _is_misjudged(item: Judged) -> bool:
     """What the server did not write is the reference."""
     found = re.search(r"# must be (\w+)", item.program.source)
     expected = found[1] if found else "correct"
-    return expected != item.verdict.status and expected not in item.verdict.reason.partition("failed:")[2]
+    if expected.endswith("Error"):
+        return item.verdict.status != "failed" or expected not in item.verdict.reason
+    return item.verdict.status != expected
 
 
 def main(given: argparse.Namespace) -> int:

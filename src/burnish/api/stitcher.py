@@ -32,6 +32,7 @@ class RunStitcher:
         self._copying: set[str] = set()
         """The Programs that were right only in a CUDA graph with buffers of its own."""
         self._opened: list[RegionLab] = []
+        self._base: Program | None = None
 
     async def hottest(self) -> list[Hotspot]:
         found = await self._outlined()
@@ -67,7 +68,7 @@ class RunStitcher:
         return lab
 
     async def stitch(self, parts: Mapping[Hotspot, Program]) -> tuple[Judged, Ratio | None]:
-        base = await self._lab.emit(self._plan)
+        base = self._base = self._base or await self._lab.emit(self._plan)
         # A graph that reads the caller's tensors in place is wrong if a library's kernel touches them.
         for copies in dict.fromkeys([self._any_copies(parts), True]):
             program = await self._program(base, parts, copies)

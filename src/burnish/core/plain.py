@@ -56,7 +56,7 @@ def _field_readers(kind: Any) -> dict[str, _Reader]:
     return {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
 
 
-def _read_scalar(kind: type, data: Any, path: str) -> Any:
+def _read_scalar(kind: Any, data: Any, path: str) -> Any:
     if type(data) is kind and not (kind is float and math.isnan(data)):
         return data
     return float(data) if kind is float and type(data) is int else _refuse(path, _NAMES[kind], data)

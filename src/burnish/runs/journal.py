@@ -45,7 +45,6 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_query ON calls (query);
 """
-_JUDGED = "SELECT sources.source, program, verdict FROM verdicts JOIN sources ON verdicts.source = id"
 _WITHOUT_TEXT = "json_replace(reply, '$.text', '')"
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _DISK_TROUBLE = {
@@ -79,6 +78,8 @@ class Journal:
         self._is_older = False
         self._parsed: dict[int, Judged] = {}
         """By row. A row never changes, and its number is never used again."""
+        self._programs: dict[tuple[str, str], Program] = {}
+        """The rules' Program stands beside every stitched one, and is read once."""
         with _explained(path):
             self._db = sqlite3.connect(path, check_same_thread=False)
         with contextlib.ExitStack() as on_failure:
@@ -238,9 +239,12 @@ class Journal:
 
     def _judged(self, db: sqlite3.Connection, seq: int) -> Judged:
         if seq not in self._parsed:
-            source, program, verdict = db.execute(f"{_JUDGED} WHERE seq = ?", (seq,)).fetchone()
-            found = Judged(self._read(Program, program, source=source), self._read(Verdict, verdict))
-            self._parsed[seq] = found
+            statement = "SELECT source, program, verdict FROM verdicts WHERE seq = ?"
+            source_id, about, verdict = db.execute(statement, (seq,)).fetchone()
+            if (source_id, about) not in self._programs:
+                (source,) = db.execute("SELECT source FROM sources WHERE id = ?", (source_id,)).fetchone()
+                self._programs[source_id, about] = self._read(Program, about, source=source)
+            self._parsed[seq] = Judged(self._programs[source_id, about], self._read(Verdict, verdict))
         return self._parsed[seq]
 
 

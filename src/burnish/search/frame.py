@@ -5,6 +5,7 @@ never by the order in which calls end, so a resumed search finds its answers in 
 """
 
 import asyncio
+import bisect
 import contextlib
 import functools
 from collections import defaultdict
@@ -42,15 +43,18 @@ class Library:
     """Correct Programs, each once. Of two that are equally fast, the earlier ranks first."""
 
     def __init__(self, judged: Iterable[Judged] = ()) -> None:
-        self._by_id: dict[str, Judged] = {}
+        self._ids: set[str] = set()
+        self._ranked: list[Judged] = []
         self.add(judged)
 
     def add(self, judged: Iterable[Judged]) -> None:
         for one in judged:
-            self._by_id.setdefault(one.program.id, one)
+            if one.program.id not in self._ids:
+                self._ids.add(one.program.id)
+                bisect.insort(self._ranked, one, key=lambda other: -other.speed)
 
     def fastest(self, count: int) -> list[Judged]:
-        return sorted(self._by_id.values(), key=lambda one: -one.speed)[:count]
+        return self._ranked[:count]
 
 
 class Frame:

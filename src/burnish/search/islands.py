@@ -1,5 +1,6 @@
 """PIKE-O's library: a population on a ring of islands, and an archive of the elite."""
 
+import functools
 import random
 import statistics
 from collections import Counter
@@ -76,12 +77,9 @@ class Islands:
     def grid(self) -> dict[tuple[int, int], Judged]:
         """The fastest Program of each cell, by length and by mean distance from the others' lines."""
         programs = Library(member.judged for member in self.population).fastest(len(self.population))
-        lines = [set(one.program.source.split("\n")) for one in programs]
-        lengths = [len(one.program.source) for one in programs]
-        distances = [statistics.fmean(len(a ^ b) / len(a | b) for b in lines) for a in lines]
         cells: dict[tuple[int, int], Judged] = {}
-        for one, row, column in zip(programs, _bins(lengths), _bins(distances), strict=True):
-            cells.setdefault((row, column), one)
+        for one, cell in zip(programs, _cells(tuple(one.program.source for one in programs)), strict=True):
+            cells.setdefault(cell, one)
         return cells
 
     def _migrate(self) -> None:
@@ -104,6 +102,19 @@ class Islands:
 
 def _fastest(members: Sequence[Member], count: int) -> list[Member]:
     return sorted(members, key=lambda member: -member.judged.speed)[:count]
+
+
+@functools.lru_cache(maxsize=8)
+def _cells(sources: tuple[str, ...]) -> list[tuple[int, int]]:
+    """Cached, like each distance, since a population seldom changes, and then by one Program."""
+    distances = [statistics.fmean([_distance(*sorted((a, b))) for b in sources]) for a in sources]
+    return list(zip(_bins([len(source) for source in sources]), _bins(distances), strict=True))
+
+
+@functools.lru_cache(maxsize=1024)
+def _distance(first: str, second: str) -> float:
+    a, b = set(first.split("\n")), set(second.split("\n"))
+    return len(a ^ b) / len(a | b)
 
 
 def _bins(values: Sequence[float]) -> list[int]:

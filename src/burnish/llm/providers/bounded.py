@@ -16,7 +16,8 @@ _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 class BoundedClient(httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         """Reads a stream to its end too, since only a whole reply is of use."""
-        response = await super().send(request, **options | {"stream": True})
+        options["stream"] = True
+        response = await super().send(request, **options)
         body = bytearray()
         try:
             async for chunk in response.aiter_bytes():
