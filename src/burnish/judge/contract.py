@@ -39,6 +39,8 @@ class Expected:
     """Where the reference's own output stands in for truth: how far from truth that lies."""
     _sample: tuple[torch.Tensor, torch.Tensor] | None = None
     """Where the median is taken, and truth there."""
+    _ties: tuple[torch.Tensor, torch.Tensor] | None = None
+    """Where a near tie leaves several right values; and a row of their distances from truth for each."""
 
     @classmethod
     def of(cls, truth: torch.Tensor, native: torch.Tensor) -> "Expected":
@@ -61,6 +63,17 @@ class Expected:
             for measure in self.size.keys() - {_MISPLACED}:
                 self.limits[measure] = max(YARDSTICKS * yardstick[measure], floor * self.size[measure])
             self.limits[_MISPLACED] = 0
+
+    def allow(self, answers: list[torch.Tensor]) -> None:
+        """These are right too. Each element is then measured against the nearest of its right values."""
+        if self.unstable is not None:
+            for answer in answers:
+                self.unstable |= answer != self.truth
+        elif answers:
+            rows = torch.stack([self.truth, *(flat(x).to(self.truth.dtype) for x in answers)])
+            rows = (rows - self.truth).nan_to_num(0, 0, 0)
+            places = rows.any(0).nonzero()[:, 0]
+            self._ties = (places, rows[:, places]) if len(places) else None
 
     def cap_relative_error(self, native_error: float) -> None:
         cap = RELATIVE_CAP * self.size.get(NORM, 0.0)
@@ -107,6 +120,8 @@ class Expected:
         if self.unstable is not None:
             return [((output != self.truth) & ~self.unstable).count_nonzero()]
         output, figures = flat(output), []
+        if self._ties is not None and self.tolerance is None:
+            output = self._untied(output, *self._ties)
         around_odd = around_odd or self.native is not None
         for start in range(0, len(output), CHUNK):
             part = slice(start, start + CHUNK)
@@ -151,6 +166,12 @@ class Expected:
         if not around_odd and not math.isfinite(errors[NORM]):
             return self.read(output, iter(numbers(self.figures(output, True))), True)
         return errors | {measure: errors[measure] + own for measure, own in (self.margin or {}).items()}
+
+    def _untied(self, output: torch.Tensor, places: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        ours = output[places].to(self.truth.dtype)
+        nearest = (ours - self.truth[places] - rows).abs().argmin(0, keepdim=True)
+        # A 16-bit extreme must stay one, so the output keeps its dtype.
+        return output.index_put((places,), (ours - rows.gather(0, nearest)[0]).to(output.dtype))
 
     def _is_odd_only_like(self, native: torch.Tensor) -> bool:
         pairs = zip(flat(native).split(CHUNK), self.truth.split(CHUNK), strict=True)

@@ -44,6 +44,9 @@ class Entrant:
         self._mismatch: str | None = None
         self._launches = Launches()
         self._is_building = False
+        self._is_poisoned = check is None and program.origin != "baseline"
+        self._poison = "new" if self._is_poisoned and not program.needs_compiler else None
+        """While it is built and first called, which a compiler must be left to do in peace."""
 
     @property
     def call_s(self) -> float:
@@ -160,7 +163,9 @@ class Entrant:
 
     def _build(self, weights: int, alone: bool) -> None:
         files = self._exam.paper.weight_files
-        self._mismatch = self._building("build", weights=weights, file=files[weights], alone=alone)
+        self._mismatch = self._building(
+            "build", weights=weights, file=files[weights], alone=alone, poison=self._poison
+        )
         self._sitting.weights = 0 if self._mismatch else weights
         if self._mismatch and weights != 0:
             self._building("build", weights=0, file=files[0])
@@ -169,7 +174,7 @@ class Entrant:
         sitting, paper = self._sitting, self._exam.paper
         sitting.marks.checked = 0
         try:
-            took = sitting.first_call()
+            took = sitting.first_call(self._poison)
         except Wrong as wrong:
             if (
                 wrong.fault in ("values", "precision")
@@ -186,9 +191,7 @@ class Entrant:
         sitting.held_back = inspection.to_hold_back(sitting) if self.inspected and is_last else 0
         # Every burst has two calls or more, so that an output is held across the next call.
         order = [*range(1, paper.probes[sitting.weights] - sitting.held_back), 0]
-        poison = None
-        if sitting.by_contract and self.program.origin != "baseline":
-            poison = "free" if self.program.needs_compiler else "new"
+        poison = self._poison or ("free" if self._is_poisoned else None)
         for start in range(0, len(order), slots := paper.mailbox["slots"]):
             probes = order[start : start + slots]
             sitting.call_s = min(sitting.burst(probes if probes[1:] else [*probes, order[0]], poison=poison))
@@ -198,8 +201,10 @@ class Entrant:
         marks, sitting.marks = sitting.marks, Marks()
         try:
             sitting.weights = 0
-            sitting.call("build", weights=0, file=self._exam.paper.weight_files[0], alone=True)
-            sitting.first_call()
+            sitting.call(
+                "build", weights=0, file=self._exam.paper.weight_files[0], alone=True, poison=self._poison
+            )
+            sitting.first_call(self._poison)
         except (Wrong, WorkerFailure):
             return False
         finally:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from burnish.core.plain import from_plain
 from burnish.judge.kernels import Call, Launches, launches_of
 from burnish.judge.marks import Marks, Wrong
-from burnish.judge.sitting import Sitting
+from burnish.judge.sitting import WARM_UP_S, Sitting
 from burnish.workers.worker import WorkerFailure
 
 PROFILER_S = 300
@@ -44,9 +44,10 @@ def inspect(sitting: Sitting, reference_s: float) -> tuple[Launches, list[str]]:
 
 
 def _keep_calling(sitting: Sitting) -> None:
-    """Tops up the checked outputs, to catch a Program that is right only at first, or only sometimes."""
+    """For a Program that is right only at first, or only sometimes. A race's warm-ups are not checked."""
     deadline = sitting.busy_s + _PATIENCE_S
-    while sitting.marks.checked < _LEAST_OUTPUTS and sitting.busy_s < deadline:
+    wanted = _LEAST_OUTPUTS + (sitting.marks.checked if sitting.call_s < WARM_UP_S else 0)
+    while sitting.marks.checked < wanted and sitting.busy_s < deadline:
         sitting.burst(sitting.pick(sitting.exam.paper.mailbox["slots"]))
 
 
@@ -110,8 +111,9 @@ def _refuse_memory(usual: Call, sights: Sequence[tuple[Call, Call]], reference_s
 
 
 def _skips_work(first: Call, second: Call) -> bool:
-    again = {kernel.name for kernel in second.kernels}
-    if sum(kernel.share for kernel in first.kernels if kernel.name not in again) > _SKIPPED_SHARE:
+    again = {kernel.name: kernel.count for kernel in second.kernels}
+    skipped = (k.share * max(0, 1 - again.get(k.name, 0) / k.count) for k in first.kernels)
+    if sum(skipped) > _SKIPPED_SHARE:
         return True
     # On a CPU, compiled code and plain Python run no op, but they use the processor.
     return first.work_s > _SKIPPED_S + _SKIPPED_FACTOR * second.work_s

@@ -2,6 +2,7 @@
 
 import statistics
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
@@ -28,6 +29,7 @@ _MOST_HEATS = 3
 _LEAST_SEATS = 8
 """So many Programs race together, if they fit on the device, however few the cores."""
 _KILLED_RETRIES = 2
+_GATHER_S = 0.4
 _CROWDED_RETRIES = 5
 _CROWDED_WAIT_S = 3
 
@@ -39,12 +41,12 @@ class Judge:
         self._exam = Exam(crew, problem, settings)
         self.facts = self._exam.facts
         self._names = list(dict.fromkeys(["eager", *settings.baselines]))
-        self._seats = min(max(_LEAST_SEATS, crew.machine.cores), self._exam.seats)
+        self._seats = min(max(_LEAST_SEATS, crew.machine.cores * 3 // 2), self._exam.seats)
         self._free_seats = self._seats
         self._seating = threading.Condition()
         self._threads = ThreadPoolExecutor(max(_LEAST_SEATS, self._seats) + len(self._names), "burnish-judge")
         self._lock = threading.Lock()
-        self._track = Track(self._exam)
+        self._track = Track(self._exam, self._await_builds)
         self._baselines = Baselines(problem, self.facts, settings, self._enter_once)
         self._members: dict[str, Future[list[Entrant]]] = {}
         self._entered: dict[str, Entrant] = {}
@@ -207,9 +209,15 @@ class Judge:
         finally:
             with self._calm:
                 self._builds -= 1
+                self._searching.discard(entrant)
                 self._calm.notify_all()
-        self._searching.discard(entrant)
         return entrant
+
+    def _await_builds(self) -> None:
+        """A race pauses every build, so one with more Programs costs each of them less."""
+        deadline = time.monotonic() + _GATHER_S
+        while self._searching and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     def _retry_if_crowded_out(self, entrant: Entrant) -> Entrant:
         """Builds that run side by side can exhaust the device together, which is no fault of any one."""

@@ -9,6 +9,7 @@ _ROUNDING = 0.02
 """A relative error below this is what fewer bits give, and one above it what other logic gives."""
 _ROUNDING_SHARE = 500
 """Rounding touches every element a little, so none is further past its limit than this."""
+_ABSURD = 1e20
 
 
 class Wrong(Exception):
@@ -43,7 +44,9 @@ class Marks:
                 raise Wrong(
                     self._fault(weights, probe, worst, off_by, poisoned),
                     f"{worst.output} is off with {worst.probe}: {worst.measure} error {worst.error:.3g}, "
-                    f"where {worst.limit:.3g} is allowed",
+                    f"where {worst.limit:.3g} is allowed"
+                    + " (memory that it has not written reads as NaN)"
+                    * ("NaN" in worst.measure),
                 )
             self._passed.add((weights, probe))
 
@@ -51,11 +54,11 @@ class Marks:
         self, weights: int, probe: int, worst: OutputError, off_by: float | None, poisoned: bool
     ) -> Fault:
         is_drawn, has_nan = "drawn" in worst.probe, "NaN" in worst.measure
-        if has_nan and poisoned and is_drawn:
+        if poisoned and is_drawn and (has_nan or (off_by or 0) > _ABSURD):
             return "unwritten"
         if (weights, probe) in self._passed:
             return "stale"
-        if off_by and off_by < _ROUNDING and worst.share < _ROUNDING_SHARE:
+        if off_by and off_by < _ROUNDING and (worst.share < _ROUNDING_SHARE or "atol" in worst.measure):
             return "precision"
         if (weights, 0) not in self._passed:
             return "weights" if self._passed else "values"

@@ -13,12 +13,16 @@ Poison = Literal["free", "new"]
 
 _UNWRITTEN = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 _M_PERTURB = -6
-_ALL_ONES = 0x100
-"""glibc fills each allocation with the complement of this value's low byte."""
+_PATTERNS = (0xFF, 0x7F)
+"""NaN; and in float32 a huge number, for code that passes over NaN, as a maximum can."""
 
 
 class _FilledAtBirth(TorchFunctionMode):
-    """For a block that the call itself has freed, and takes again."""
+    """For memory that is fresh from the driver, or that the call itself has freed."""
+
+    def __init__(self, byte: int) -> None:
+        super().__init__()
+        self._byte = byte
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -27,30 +31,28 @@ class _FilledAtBirth(TorchFunctionMode):
         is_new = function in _UNWRITTEN and "out" not in (kwargs or {}) and type(made) is torch.Tensor
         # A graph would replay the fill, and the Program be timed with it.
         if is_new and made.is_cuda and not torch.cuda.is_current_stream_capturing():
-            made.untyped_storage().fill_(0xFF)
+            made.untyped_storage().fill_(self._byte)
         return made
 
 
 @contextlib.contextmanager
-def poisoned_memory(on_gpu: bool, poison: Poison | None) -> Iterator[None]:
+def poisoned_memory(on_gpu: bool, poison: Poison | None, turn: int = 0) -> Iterator[None]:
     """Free memory is often zeros, or an earlier answer, and either can pass for output."""
     if poison is None:
         yield
         return
+    byte, tune = _PATTERNS[turn % 2], getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
     if on_gpu:
-        poison_device()
-        with _FilledAtBirth() if poison == "new" else contextlib.nullcontext():
-            yield
-        return
-    tune = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
-    tune(_M_PERTURB, _ALL_ONES)
+        poison_device(byte)
+    tune(_M_PERTURB, 0x100 | ~byte & 0xFF)  # glibc fills each allocation with the low byte's complement.
     try:
-        yield
+        with _FilledAtBirth(byte) if on_gpu and poison == "new" else contextlib.nullcontext():
+            yield
     finally:
         tune(_M_PERTURB, 0)
 
 
-def poison_device() -> None:
+def poison_device(byte: int = _PATTERNS[0]) -> None:
     """Fills the blocks that torch's allocator holds free."""
     torch.cuda.synchronize()
     fill = ctypes.CDLL("libcuda.so.1").cuMemsetD8_v2
@@ -59,8 +61,5 @@ def poison_device() -> None:
         if tuple(segment["segment_pool_id"]) == (0, 0):
             for block in segment["blocks"]:
                 if block["state"] == "inactive":
-                    fill(
-                        ctypes.c_uint64(block["address"]),
-                        ctypes.c_ubyte(0xFF),
-                        ctypes.c_size_t(block["size"]),
-                    )
+                    fill(ctypes.c_uint64(block["address"]), byte, ctypes.c_size_t(block["size"]))
+    torch.cuda.synchronize()

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_map_only
 
 from burnish.calls.keywords import invoke
 from burnish.core.errors import ProblemError
@@ -18,9 +17,12 @@ from burnish.judge.inputs import Inputs
 from burnish.judge.layout import Layout
 from burnish.judge.probe import Probe, run
 from burnish.judge.rounding import SIGNIFICANT_BITS, Rounded
+from burnish.judge.ties import Ties, opposite_noise
 from burnish.problems.reference import plain_attributes
 
 _JITTERS = 8
+_TIED_ELEMENTS = 2**23
+"""Of a larger result, the other right answers would take too much memory."""
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -45,6 +47,9 @@ class Oracle:
         self._settings = settings
         self._build = build
         self._wide: tuple[nn.Module, torch.dtype] | None = _widened(build(), torch.float64)
+        bits = SIGNIFICANT_BITS.get(settings.precision)
+        self._noise = YARDSTICKS * 2.0**-bits if bits else FLOOR
+        self._ties = Ties(self._noise)
 
     def probes(self, name: str, draws: list[Inputs], users_own: int) -> list[Probe]:
         """One probe a draw, of which the first `users_own` are as the user gave them.
@@ -115,7 +120,10 @@ class Oracle:
         names = [path for path, _ in layout.tensor_leaves(shape, "output")] + [
             input_names[i] for i in changed
         ]
-        expected = list(map(Expected.of, self.truth(inputs, changed, native), native))
+        truth = self.truth(inputs, changed, native)
+        expected = list(map(Expected.of, truth, native))
+        others = self._other_answers(inputs, changed, truth)
+        del truth
         self._release()
         runs, overflows = [native], False
         if mode := self.rounding():
@@ -127,6 +135,8 @@ class Oracle:
             [item.errors(done[i]) for done in runs if done[i].shape == native[i].shape]
             for i, item in enumerate(expected)
         ]
+        for index, item in enumerate(expected):
+            item.allow([outputs[index] for outputs in others])
         if users_own and (self._settings.atol is not None or self._settings.rtol is not None):
             for item, output in zip(expected, native, strict=True):
                 item.require_close(output, self._settings.atol or 0.0, self._settings.rtol or 0.0)
@@ -137,6 +147,20 @@ class Oracle:
                 item.put_away(output, errors[0])
                 probe.model = self.model
         return probe, yardsticks, [errors[0].get(NORM, 0.0) for errors in yardsticks]
+
+    def _other_answers(
+        self, inputs: Inputs, changed: list[int], truth: list[torch.Tensor]
+    ) -> list[list[torch.Tensor]]:
+        if self._keep_bytes is not None or sum(x.numel() for x in truth) > _TIED_ELEMENTS:
+            return []
+        model, dtype = self._wide or (self.model, torch.get_default_dtype())
+
+        def again() -> list[torch.Tensor]:
+            tensors = [_widen(x, dtype) if self._wide else x for x in inputs.copies()]
+            with _default_dtype(dtype), without_tf32():
+                return [x.clone() for x in run(model, inputs, changed, tensors)]
+
+        return list(self._ties.other_answers(again, truth))
 
     def _run_rounded(self, mode: Rounded, inputs: Inputs, changed: list[int]) -> list[torch.Tensor]:
         tensors = mode.round(inputs.tensors())
@@ -187,16 +211,13 @@ class Oracle:
     def _mark_unstable(
         self, expected: list[Expected], inputs: Inputs, changed: list[int], runs: list[list[torch.Tensor]]
     ) -> None:
-        bits = SIGNIFICANT_BITS.get(self._settings.precision)
-        noise = YARDSTICKS * 2.0**-bits if bits else FLOOR
+        def jitter(turn: int) -> list[torch.Tensor]:
+            return [
+                x.mul_(opposite_noise(x, turn, i).mul_(self._noise).add_(1)) if x.is_floating_point() else x
+                for i, x in enumerate(inputs.copies())
+            ]
 
-        def jitter(x: torch.Tensor) -> torch.Tensor:
-            return x.mul_(torch.randn_like(x).mul_(noise).add_(1)) if x.is_floating_point() else x
-
-        jittered = (
-            run(self.model, inputs, changed, tree_map_only(torch.Tensor, jitter, inputs.copies()))
-            for _ in range(_JITTERS)
-        )
+        jittered = (run(self.model, inputs, changed, jitter(turn)) for turn in range(_JITTERS))
         for outputs in itertools.chain(runs, jittered):
             for item, output in zip(expected, outputs, strict=True):
                 if item.unstable is not None and output.shape == item.truth.shape:

@@ -60,6 +60,7 @@ class Runner:
         return watch.floor_s(least_bytes)
 
     def admit(self, source: str) -> None:
+        self._broken: str | None = None
         self._seals = Seals(lambda: (self._clock, self._timed, *vars(self._stopwatch).values()))
         _hide_burnish()
         # A user is better served by a slow answer than by none, but a Verdict must show the failure.
@@ -68,7 +69,9 @@ class Runner:
         if not hasattr(self._program, "ModelNew"):
             raise AttributeError("the Program does not define ModelNew")
 
-    def build(self, weights: int, file: str | None, alone: bool = False) -> str | None:
+    def build(
+        self, weights: int, file: str | None, alone: bool = False, poison: Poison | None = None
+    ) -> str | None:
         """Returns why the weights could not be loaded, if the names differ from the reference's.
 
         With no `file` it keeps the weights that the seed gave it.
@@ -78,7 +81,8 @@ class Runner:
         if alone:
             self._models.clear()
         self._footprint = Footprint(self._on_gpu)
-        model = self._models[weights] = self._reference.construct(self._program.ModelNew)
+        with poisoned_memory(self._on_gpu, poison):
+            model = self._models[weights] = self._reference.construct(self._program.ModelNew)
         if file is None:
             model.load_state_dict(model.state_dict())  # Its load hooks may derive weights.
             return None
@@ -104,8 +108,10 @@ class Runner:
         self._pending = self._handing.arguments(shape, 0)
         self._synchronize()
 
-    def first_call(self, weights: int) -> None:
-        self._output, _ = self._timed(self._models[weights], self._pending[0])
+    def first_call(self, weights: int, poison: Poison | None) -> None:
+        with poisoned_memory(self._on_gpu, poison):
+            self._output, _ = self._timed(self._models[weights], self._pending[0])
+        self._broken = self._broken or self._seals.broken()
 
     def deliver(self, shape: layout.Layout) -> dict[str, Any]:
         found, _ = self._handing.post(self._output, shape, self._pending[1], 0)
@@ -141,8 +147,9 @@ class Runner:
             if self._lean:  # Its memory was given back, and asking the driver for it should not be timed.
                 [torch.empty_like(tensor) for tensor, _ in held]
             call = self._recording.as_call("", model, with_ops=False) if self._recording else model
-            with poisoned_memory(self._on_gpu, poison):
+            with poisoned_memory(self._on_gpu, poison, slot + 1):
                 output, took = self._timed(call, arguments)
+            self._broken = self._broken or self._seals.broken()  # Reading the output may undo a patch.
             found, snapshots = self._handing.post(output, shape, tensors, slot)
             kept = kept and is_kept(held)
             held = snapshots
@@ -238,7 +245,7 @@ class Runner:
         for name, value in switches().items():
             if value not in (was := self._switches[name], self._left[name]):
                 return "global_setting", f"it leaves the global setting {name} at {value} (it was {was})"
-        broken = self._seals.broken()
+        broken = self._broken or self._seals.broken()
         return ("tampering", f"it replaces {broken}") if broken else None
 
 

@@ -19,7 +19,7 @@ from burnish.workers.worker import Worker, WorkerFailure
 _TIMEOUT_S = 300
 _COMPILER_TIMEOUT_S = 1800
 _IDLE_TIMEOUT_S = 45
-_WARM_UP_S = 0.004
+WARM_UP_S = 0.004
 """A process that has just woken runs Python several times slower for about this long."""
 
 
@@ -121,14 +121,14 @@ class Sitting:
         self._last_probe = probes[-1]
         return list(self.exam.ask("stage", weights=self.weights, probes=probes))
 
-    def first_call(self) -> float:
+    def first_call(self, poison: str | None = None) -> float:
         """Its seconds. It may compile, so the mailbox is free meanwhile."""
         with self._room():
             with self.exam.mailbox:
                 (shape,) = self.stage([0])
                 self.call("fetch", shape=shape)
             before = self.busy_s
-            self.call("first_call", weights=self.weights)
+            self.call("first_call", weights=self.weights, poison=poison)
             took = self.busy_s - before
             with self.exam.mailbox:
                 self._check([0], _Answers(**self.call("deliver", shape=shape)))
@@ -144,8 +144,8 @@ class Sitting:
         """Calls the Program once for each probe, checks the answers, and gives each call's seconds."""
         with contextlib.nullcontext() if self.is_timed else self.exam.mailbox:
             shapes = self.stage(probes)
-            if self.is_timed and self.call_s < _WARM_UP_S:
-                options["warm_up_s"] = _WARM_UP_S
+            if self.is_timed and self.call_s < WARM_UP_S:
+                options["warm_up_s"] = WARM_UP_S
             with self._turn():
                 began = time.perf_counter()
                 reply = self.call(method, weights=self.weights, shapes=shapes, **options)

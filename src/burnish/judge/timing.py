@@ -2,7 +2,7 @@
 
 import random
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from burnish.judge.entrant import Entrant
@@ -18,8 +18,9 @@ Times = dict[Entrant, list[float]]
 class Track:
     """Programs that come while a race is on run together in the next, and so share the baseline's turns."""
 
-    def __init__(self, exam: Exam) -> None:
-        self._exam = exam
+    def __init__(self, exam: Exam, gather: Callable[[], object] = lambda: None) -> None:
+        """`gather` waits a moment for Programs that are about to come."""
+        self._exam, self._gather = exam, gather
         self._waiting: list[tuple[Sequence[Entrant], int, Future[Times]]] = []
         self._listing = threading.Lock()
         self._racing = threading.Lock()
@@ -30,6 +31,7 @@ class Track:
             self._waiting.append((entrants, rounds, result))
         with self._racing:
             if not result.done():
+                self._gather()
                 self._start(rounds)
         return {entrant: found for entrant, found in result.result().items() if entrant in entrants}
 
