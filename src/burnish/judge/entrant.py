@@ -85,14 +85,15 @@ class Entrant:
             self.peak_bytes = sitting.peak_bytes()
             sitting.is_built = True
 
-    def timed_burst(self, count: int) -> float | None:
+    def timed_burst(self, count: int, core: int | None) -> float | None:
         """The median time in ms of `count` calls, or None once it has failed. Needs the machine paused."""
         sitting = self._sitting
         if self.failure is None:
             with self._recording_failure():
                 sitting.is_timed = True
                 # The first call after a pause finds the host's caches cold, so it is only checked.
-                sitting.call_s = statistics.median(sitting.burst(sitting.pick(count + 1))[1:])
+                seconds = sitting.burst(sitting.pick(count + 1), "timed_calls", core=core)
+                sitting.call_s = statistics.median(seconds[1:])
                 return 1e3 * sitting.call_s
         return None
 

@@ -32,13 +32,12 @@ def inspect(sitting: Sitting, reference_s: float) -> tuple[Launches, list[str]]:
     """What a call launches, and notes. Raises `Wrong`."""
     on_gpu = sitting.exam.facts.environment.on_gpu
     _keep_calling(sitting)
-    if on_gpu and sitting.by_contract:
-        sitting.call("make_streams")
-        _keep_order(sitting, own_stream=False)
     usual, sights = _record(sitting)
     notes = _refuse_memory(usual, sights, reference_s)
     launches = launches_of(usual, sitting.program.source, on_gpu)
     if on_gpu and sitting.by_contract:
+        if not usual.one_stream:  # Making torch's streams stalls every process on the device.
+            _keep_order(sitting, own_stream=False)
         notes += _follow_the_caller(sitting)
     return launches, [*notes, *launches.notes]
 

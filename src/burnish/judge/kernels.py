@@ -23,6 +23,8 @@ class Call:
     work_s: float
     """The kernels' time on a GPU. On a CPU, the processor time of the whole process."""
     was_seen: bool = True
+    one_stream: bool = False
+    """Whether all work of the whole recording, the judge's own too, ran on the same stream."""
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,9 @@ class Recording:
             return [Call((), 0.0, was_seen=False)] * len(self._processor_s)
         on_gpu = self._stopwatch.on_gpu
         lines = [timeline(events, call, on_gpu=on_gpu) for call in calls]
+        one_stream = len({event.stream for event in events} - {None}) == 1
         return [
-            Call(line.kernels, line.busy_ms / 1e3 if on_gpu else used_s)
+            Call(line.kernels, line.busy_ms / 1e3 if on_gpu else used_s, one_stream=one_stream)
             for line, used_s in zip(lines, self._processor_s, strict=True)
         ]
 

@@ -21,10 +21,10 @@ from burnish.judge.mode import reference_under
 from burnish.judge.poison import Poison, poison_device, poisoned_memory
 from burnish.judge.recording import Recording
 from burnish.judge.stopwatch import Stopwatch
-from burnish.judge.streams import Delay, Streams
+from burnish.judge.streams import Delay, new_stream, while_delayed
 from burnish.judge.switches import switches
 from burnish.judge.tampering import Seals
-from burnish.judge.threads import spread_threads
+from burnish.judge.threads import on_core, spread_threads
 from burnish.judge.tracer import Tracer
 from burnish.problems.reference import import_source
 
@@ -160,15 +160,16 @@ class Runner:
         del held
         return self._answers(layouts, seconds, began, kept)
 
-    def make_streams(self) -> None:
-        self._streams = Streams()
+    def timed_calls(self, core: int | None, **options: Any) -> dict[str, Any]:
+        with on_core(core if self._on_gpu else None):
+            return self.calls(**options)
 
     def delayed_calls(
         self, weights: int, shapes: list[layout.Layout], delays: list[Delay], call_s: float, own_stream: bool
     ) -> dict[str, Any]:
         """Each output is read on the caller's stream, with no wait for the device."""
         began, model = self._clock(), self._models[weights]
-        with torch.cuda.stream(self._streams.own if own_stream else None):
+        with torch.cuda.stream(new_stream() if own_stream else None):
             layouts = [
                 self._delayed_call(model, shapes, slot, delay, call_s) for slot, delay in enumerate(delays)
             ]
@@ -224,7 +225,7 @@ class Runner:
             output = invoke(model, layout.rebuild(shape, iter(tensors).__next__))
             found.append(self._handing.post(output, shape, tensors, slot)[0])
 
-        self._streams.while_delayed(delay, call_s, reset, work)
+        while_delayed(delay, call_s, reset, work)
         return found[-1]
 
     def _parameter_names(self) -> set[str]:

@@ -1,8 +1,9 @@
-"""Runs beside a Program on a CPU: keeps its threads off each other's cores."""
+"""Runs beside a Program: puts its threads where they do not add noise to its time."""
 
 import contextlib
 import os
 import threading
+from collections.abc import Iterator
 
 
 def spread_threads() -> None:
@@ -20,3 +21,17 @@ def spread_threads() -> None:
         with contextlib.suppress(OSError):
             os.sched_setaffinity(thread, cores[1:] or cores)
     os.sched_setaffinity(0, cores)
+
+
+@contextlib.contextmanager
+def on_core(index: int | None) -> Iterator[None]:
+    """Keeps the calling thread on one core. Cores differ in speed, the more so on a shared host."""
+    if index is None or not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[index % len(cores)]])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -34,6 +34,7 @@ class Event:
     correlation: int | None = None
     """Shared by work on the device and the CUDA function that launched it."""
     bytes: int = 0
+    stream: int | None = None
 
     @property
     def end_us(self) -> float:
@@ -54,7 +55,10 @@ def read_trace(entries: Iterable[Mapping[str, Any]], ours: Mapping[str, tuple[Ki
         # Only ops have a namespace. The rest are wrappers, such as a compiled region, and hide their ops.
         if kind != "op" or "::" in name:
             times = float(entry["ts"]), float(entry.get("dur", 0))
-            events.append(Event(kind, name, *times, details.get("correlation"), details.get("bytes", 0)))
+            stream = details.get("stream") if kind in ("kernel", "copy") else None
+            events.append(
+                Event(kind, name, *times, details.get("correlation"), details.get("bytes", 0), stream)
+            )
     return events
 
 

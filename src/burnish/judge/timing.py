@@ -56,10 +56,10 @@ def race(exam: Exam, entrants: Sequence[Entrant], rounds: int) -> Times:
         with exam.crew.exclusive():
             exam.examiner.wake()
             # One round more, to refill the allocators' caches and let paused work drain off the device.
-            for _ in range(rounds + 1):
+            for turn in range(rounds + 1):
                 for entrant in random.sample(entrants, len(entrants)):
                     count = max(1, min(most, int(_BURST_S / max(entrant.call_s, 1e-6))))
-                    if (time_ms := entrant.timed_burst(count)) is not None:
+                    if (time_ms := entrant.timed_burst(count, core=turn)) is not None:
                         times[entrant].append(time_ms)
         for entrant in entrants:
             entrant.rest()
