@@ -1,8 +1,6 @@
 """What the judge costs, and how true its clock is. Prints one JSON line for each measurement.
 
-python benchmarks/judge.py itself --device cuda --count 20
-python benchmarks/judge.py cost --device cuda --count 8
-python benchmarks/judge.py rate --device cuda --count 48 --cores 16
+Usage: python benchmarks/judge.py [itself] [cost] [rate] [--device cuda] [--cores N] [--count N]
 """
 
 import argparse
@@ -78,8 +76,10 @@ def judged(judge: Judge, source: str, final: bool = False) -> tuple[Verdict, flo
 
 
 def itself(judge: Judge, count: int) -> dict[str, Any]:
-    ratios = [(judged(judge, PLAIN, final=True)[0].speedup or {})["eager"] for _ in range(count)]
+    verdicts = [judged(judge, PLAIN, final=True)[0] for _ in range(count)]
+    ratios = [(verdict.speedup or {})["eager"] for verdict in verdicts]
     return {
+        "rounds": [len(verdict.rounds_ms) for verdict in verdicts],
         "ratios": [round(ratio.ratio, 4) for ratio in ratios],
         "within_3_percent": sum(abs(ratio.ratio - 1) <= 0.03 for ratio in ratios),
         "wins": sum(ratio.is_win for ratio in ratios),
@@ -109,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="+", choices=["itself", "cost", "rate"])
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--count", type=int, default=20)
+    parser.add_argument("--count", type=int, help="How many Programs each measurement judges.")
     parser.add_argument("--cores", type=int, help="Keeps the driver and all workers on so many cores.")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
@@ -121,15 +121,17 @@ def main() -> None:
     ):
         sources = {"plain": PLAIN} | ({"triton": TRITON} if machine.environment.on_gpu else {})
         judged(judge, list(sources.values())[-1])  # A running search has its baseline and Triton's launcher.
-        head = {"device": machine.environment.device_name, "cores": machine.cores, "count": options.count}
+        head = {"device": machine.environment.device_name, "cores": machine.cores}
+        counts = {"itself": 20, "cost": 5, "rate": max(4, 3 * machine.cores)}
         for measure in options.measures:
+            head["count"] = count = options.count or counts[measure]
             for name, source in list(sources.items())[: 1 if measure == "itself" else None]:
                 if measure == "itself":
-                    found = itself(judge, options.count)
+                    found = itself(judge, count)
                 elif measure == "cost":
-                    found = cost(judge, source, options.count)
+                    found = cost(judge, source, count)
                 else:
-                    found = rate(judge, source, options.count, machine.cores)
+                    found = rate(judge, source, count, machine.cores)
                 print(json.dumps({"measure": measure, "program": name, **head, **found}), flush=True)
 
 

@@ -76,7 +76,8 @@ def test_ctrl_c_stops_a_run_that_then_resumes_under_the_same_contract(cpu, tmp_p
     assert (result.status, result.precision) == ("improved", "native")
 
 
-def test_ctrl_c_stops_a_check_of_a_program_that_hangs(tmp_path):
+def test_ctrl_c_stops_a_check_of_a_program_that_hangs(tmp_path, monkeypatch):
+    monkeypatch.setenv("BURNISH_ALLOW_WRITE", str(tmp_path))
     llm, started = Scripted(tmp_path), tmp_path / "started"
     (tmp_path / "hang.py").write_text(f"open({str(started)!r}, 'w').close()\nwhile True: pass\n")
     arguments = ["check", llm.problem, tmp_path / "hang.py", "--device", "cpu"]

@@ -137,7 +137,8 @@ def test_a_mistake_is_a_tool_error_with_its_cause(tmp_path):
 
 
 @pytest.mark.parametrize(("end", "code"), [("disconnect", 0), ("SIGTERM", 3), ("SIGKILL", -9)])
-def test_an_end_in_mid_judgement_keeps_the_program_and_leaves_no_process(tmp_path, end, code):
+def test_an_end_in_mid_judgement_keeps_the_program_and_leaves_no_process(tmp_path, monkeypatch, end, code):
+    monkeypatch.setenv("BURNISH_ALLOW_WRITE", str(tmp_path))
     (tmp_path / "wasteful.py").write_text(PROBLEM)
     building = tmp_path / "building"
     hangs = program_source(

@@ -182,6 +182,18 @@ def test_a_race_goes_on_while_noise_hides_a_large_gain(judges, monkeypatch):
     assert len(verdict.rounds_ms) == 18 and verdict.speedup["eager"].is_win
 
 
+def test_a_slim_win_must_hold_over_more_rounds(judges, monkeypatch):
+    heats = iter([[9.7] * 14 + [9.9] * 10, [10.1] * 24])
+
+    def race(exam, entrants, rounds):
+        return {e: next(heats) if e.program is HONEST else [10.0] * rounds for e in entrants}
+
+    monkeypatch.setattr(timing, "race", race)
+    monkeypatch.setattr("burnish.judge.heats._CLOSE_S", 600)
+    (verdict,) = judges(WASTEFUL).judge([HONEST], final=True)
+    assert len(verdict.rounds_ms) == 48 and not verdict.speedup["eager"].is_win
+
+
 def test_programs_that_crowd_eager_out_of_a_race_run_in_smaller_ones(judges, shared):
     full = shared / "full"
     hungry = f"if os.path.exists({str(full)!r}):\n    os.remove({str(full)!r})\n    raise MemoryError\n"

@@ -13,19 +13,16 @@ from burnish.core.profile import ModuleTime, Timeline
 from burnish.core.program import Program
 from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
-from burnish.core.verdict import Ratio, Verdict
+from burnish.core.verdict import Verdict
 from burnish.judge.baselines import Baselines
 from burnish.judge.entrant import Entrant
 from burnish.judge.exam import Exam
-from burnish.judge.outcome import too_fast, verdict_of
+from burnish.judge.heats import settle
+from burnish.judge.outcome import verdict_of
 from burnish.judge.regions import try_regions
 from burnish.judge.timing import Times, Track
 from burnish.workers.machine import Crew
 
-_SEARCH_ROUNDS = 9
-"""The fewest whose interval survives one disturbed round."""
-_FINAL_ROUNDS = 24
-_MOST_HEATS = 3
 _LEAST_SEATS = 8
 """So many Programs race together, if they fit on the device, however few the cores."""
 _KILLED_RETRIES = 2
@@ -140,7 +137,7 @@ class Judge:
                 dict.fromkeys([*entrants, *(member for found in members.values() for member in found)])
             )
             starters = [entrant for entrant in field if entrant.failure is None]
-            times = self._race(starters, members["eager"][0], _FINAL_ROUNDS if final else _SEARCH_ROUNDS)
+            times = settle(self._track, starters, members["eager"][0], final, self.facts.environment.on_gpu)
             if eager_ms := times.get(members["eager"][0]):
                 inspected = [entrant for entrant in entrants if entrant.inspected]
                 list(self._threads.map(lambda e: e.inspect(statistics.median(eager_ms) / 1e3), inspected))
@@ -182,19 +179,6 @@ class Judge:
             for key, entrant in list(self._entered.items()):
                 if entrant.out_of_memory or entrant.was_killed:
                     del self._entered[key]
-
-    def _race(self, starters: list[Entrant], eager: Entrant, rounds: int) -> Times:
-        """Starts afresh after an impossible time, and adds rounds while other work hides a large gain."""
-        times = self._track.race(starters, rounds)
-        if too_fast(times, eager):
-            times = self._track.race(list(times), rounds)
-        for _ in range(_MOST_HEATS - 1):
-            gains = [Ratio.of(times[eager], own) for own in times.values()] if eager in times else []
-            if not any(gain.is_inconclusive for gain in gains):
-                break
-            more = self._track.race(list(times), rounds)
-            times = {entrant: times[entrant] + found for entrant, found in more.items()}
-        return times
 
     def _qualify(self, program: Program, needed: bool = True, inspected: bool = False) -> Entrant:
         entrant = Entrant(self._exam, program, inspected)

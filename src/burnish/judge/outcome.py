@@ -4,13 +4,8 @@ import statistics
 
 from burnish.core.verdict import Baseline, Ratio, Verdict
 from burnish.judge.entrant import Entrant
+from burnish.judge.heats import too_fast
 from burnish.judge.timing import Times
-
-
-def too_fast(times: Times, eager: Entrant) -> list[Entrant]:
-    """Those below the time that moving a call's bytes takes. A reference that is, moves only some of them."""
-    below = [entrant for entrant, found in times.items() if statistics.median(found) < entrant.floor_ms]
-    return [] if eager in below else below
 
 
 def verdict_of(entrant: Entrant, times: Times, members: dict[str, list[Entrant]]) -> Verdict:
