@@ -1,5 +1,6 @@
 """The `burnish` command. Each command imports its machinery when it runs, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -51,6 +52,7 @@ def _root(
 
 def main() -> None:
     treat_sigterm_as_interrupt()
+    gc.set_threshold(50_000)  # A resume reads millions of objects that all stay alive.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A Program's output or a file's name may hold what the terminal's encoding cannot.
         sys.stdout.reconfigure(errors="backslashreplace")

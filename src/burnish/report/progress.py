@@ -1,5 +1,6 @@
 """Live progress on standard error: a line for each Run in flight, or a log where there is no terminal."""
 
+import collections
 import contextlib
 import functools
 import threading
@@ -16,6 +17,8 @@ from burnish.core.result import Progress
 from burnish.report import units
 from burnish.report.terminal import console, literal
 
+_MOST_LINES_A_SECOND = 30
+
 
 class Board:
     """A context manager. Any thread may report to it."""
@@ -27,6 +30,7 @@ class Board:
         self._lines: dict[str, tuple[float, str]] = {}
         self._spinner = Spinner("dots" if self._screen.encoding.startswith("utf") else "line")
         self._live: Live | None = None
+        self._logged: collections.deque[float] = collections.deque(maxlen=_MOST_LINES_A_SECOND)
 
     def __enter__(self) -> Self:
         if self._screen.is_interactive:
@@ -68,8 +72,17 @@ class Board:
         with self._lock:
             started, before = self._lines.get(name, (time.monotonic(), ""))
             self._lines[name] = (started, text)
-        if text != before and not self._live:
+        if text != before and not self._live and self._may_log():
             self.log(f"{name}: {text}")
+
+    def _may_log(self) -> bool:
+        """A resume replays thousands of stages in a second."""
+        now = time.monotonic()
+        with self._lock:
+            if len(self._logged) == self._logged.maxlen and now - self._logged[0] < 1:
+                return False
+            self._logged.append(now)
+        return True
 
     def _render(self) -> Table:
         with self._lock:

@@ -17,6 +17,7 @@ from burnish.core.result import FORMAT
 from burnish.core.settings import Settings
 from burnish.core.verdict import Judged, Verdict
 from burnish.runs import disk, strict_json
+from burnish.runs.integrity import Scan, damaged, explained
 
 T = TypeVar("T")
 
@@ -46,14 +47,8 @@ CREATE TABLE calls (
 CREATE INDEX calls_by_query ON calls (query);
 """
 _WITHOUT_TEXT = "json_replace(reply, '$.text', '')"
-_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
-_DISK_TROUBLE = {
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_READONLY,
-}
+_SCANNED_AT_ONCE_BYTES = 32 * 2**20
+"""A larger journal is scanned while the search replays, and before anything new is asked or judged."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +75,11 @@ class Journal:
         """By row. A row never changes, and its number is never used again."""
         self._programs: dict[tuple[str, str], Program] = {}
         """The rules' Program stands beside every stitched one, and is read once."""
-        with _explained(path):
+        with explained(path):
             self._db = sqlite3.connect(path, check_same_thread=False)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._db.close)
-            self._check()
+            self._check(path)
             self._rows("PRAGMA journal_mode = WAL")
             self._rows("PRAGMA synchronous = FULL")
             stored = dict(self._rows("SELECT key, value FROM run"))
@@ -98,7 +93,7 @@ class Journal:
     def create(path: Path, problem: Problem, settings: Settings) -> None:
         """The file appears whole or not at all."""
         draft = disk.draft_of(path)
-        with disk.writing(path), _explained(path):
+        with disk.writing(path), explained(path):
             draft.unlink(missing_ok=True)
             with contextlib.closing(sqlite3.connect(draft)) as db:
                 db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
@@ -109,6 +104,7 @@ class Journal:
             disk.publish(path)
 
     def close(self) -> None:
+        self._scan.wait()
         with self._lock:
             self._db.close()
 
@@ -141,6 +137,7 @@ class Journal:
 
     def record_judged(self, key: str, judged: Sequence[Judged]) -> None:
         """Replaces whatever the key held."""
+        self._scan.require_sound()
         with self._transaction() as db:
             db.execute("DELETE FROM verdicts WHERE key = ?", (key,))
             for one in judged:
@@ -190,6 +187,7 @@ class Journal:
         ]
 
     def record_call(self, query: Query, provider: str, reserved_usd: float | None) -> Call:
+        self._scan.require_sound()
         with self._transaction() as db:
             db.execute(
                 "REPLACE INTO queries VALUES (?, ?, ?)", (query.id, query.role, _encodable(query.prompt))
@@ -209,18 +207,19 @@ class Journal:
         """For a call that is known to have cost nothing."""
         self._rows("DELETE FROM calls WHERE seq = ?", call.seq)
 
-    def _check(self) -> None:
+    def _check(self, path: Path) -> None:
         if self._rows("PRAGMA application_id") != [(_APPLICATION_ID,)]:
             raise damaged(self._path, "it is not a Burnish journal")
         ((version,),) = self._rows("PRAGMA user_version")
         require_known_format(self._path, version)
         self._is_older = version < FORMAT
-        if self._rows("PRAGMA quick_check(1)") != [("ok",)]:
-            raise damaged(self._path, "it fails SQLite's integrity check")
+        self._scan = Scan(path, self._path)
+        if path.stat().st_size < _SCANNED_AT_ONCE_BYTES:
+            self._scan.require_sound()
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, _explained(self._path), self._db:
+        with self._lock, explained(self._path), self._db:
             changes = self._db.total_changes
             yield self._db
             # Reading leaves an older journal as it is. A write may bring keys that its format lacks.
@@ -248,32 +247,11 @@ class Journal:
         return self._parsed[seq]
 
 
-def damaged(path: Path, cause: str) -> UsageError:
-    return UsageError(f"{path} is damaged ({cause}). Restore it from a copy, or start a new Run.")
-
-
 def require_known_format(path: Path, version: int) -> None:
     if version > FORMAT:
         raise UsageError(
             f"{path} has format {version}, and this Burnish reads up to format {FORMAT}. Upgrade Burnish."
         )
-
-
-@contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    """Turns the faults of the file and the disk into messages. Any other error is a bug of ours."""
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in _DAMAGE:
-            raise damaged(path, str(error)) from error
-        if code == sqlite3.SQLITE_FULL:
-            raise disk.DiskFull(path) from error
-        if code in _DISK_TROUBLE:
-            disk.require_room(path.parent)
-            raise disk.cannot_write(path, str(error)) from error
-        raise
 
 
 def _encodable(text: str) -> str:

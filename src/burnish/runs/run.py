@@ -18,7 +18,8 @@ from burnish.core.problem import Problem
 from burnish.core.result import FORMAT, Result
 from burnish.core.settings import Settings
 from burnish.runs import disk, strict_json
-from burnish.runs.journal import Journal, damaged, require_known_format
+from burnish.runs.integrity import damaged
+from burnish.runs.journal import Journal, require_known_format
 from burnish.runs.reserve import Reserve
 
 JOURNAL = "journal.db"

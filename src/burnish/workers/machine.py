@@ -14,6 +14,7 @@ from typing import Self
 import psutil
 
 from burnish.core.errors import SetupError, Stopped
+from burnish.core.limits import HOST_MEMORY_SHARE
 from burnish.core.plain import from_plain
 from burnish.core.problem import Environment
 from burnish.workers import cards
@@ -102,7 +103,8 @@ class Machine:
         with _writing(self._scratch):
             folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
         try:
-            return Worker(launcher, target, folder, cancelled, psutil.virtual_memory().total * 3 // 4)
+            memory_cap = int(HOST_MEMORY_SHARE * psutil.virtual_memory().total)
+            return Worker(launcher, target, folder, cancelled, memory_cap)
         except SetupError:
             self._launcher = None  # It was killed. A cluster's worker must still serve later Runs.
             raise
