@@ -194,6 +194,18 @@ def test_a_slim_win_must_hold_over_more_rounds(judges, monkeypatch):
     assert len(verdict.rounds_ms) == 48 and not verdict.speedup["eager"].is_win
 
 
+def test_running_out_of_memory_once_in_a_race_is_no_verdict(judges, shared):
+    forward = f"""
+        self.calls += 1
+        if self.calls == 40 and not os.path.exists({str(shared / "tried")!r}):
+            open({str(shared / "tried")!r}, "w").close()
+            raise MemoryError
+        return self.linear(x).tanh()
+    """
+    source = program_source(forward, f"{LINEAR}\nself.calls = 0", "import os")
+    assert judges(PLAIN).judge([Program(source)])[0].correct and (shared / "tried").exists()
+
+
 def test_programs_that_crowd_eager_out_of_a_race_run_in_smaller_ones(judges, shared):
     full = shared / "full"
     hungry = f"if os.path.exists({str(full)!r}):\n    os.remove({str(full)!r})\n    raise MemoryError\n"

@@ -158,6 +158,17 @@ def test_a_folder_that_cannot_be_made_is_a_message(tmp_path):
         Run.create(tmp_path / "link" / "run", PROBLEM, SETTINGS)
 
 
+def test_a_large_journal_is_found_damaged_before_anything_is_added(folder, monkeypatch):
+    with Run.open(folder) as run:
+        run.journal.set_note("long", "x" * 100_000)
+    with (folder / "journal.db").open("r+b") as file:
+        file.seek(-50_000, os.SEEK_END)
+        file.write(b"\xff" * 10_000)
+    monkeypatch.setattr("burnish.runs.journal._SCANNED_AT_ONCE_BYTES", 0)
+    with Run.open(folder) as run, pytest.raises(UsageError, match="damaged"):
+        run.journal.record_judged("key", [])
+
+
 @pytest.mark.parametrize("keep", [0, 50, 9000])
 def test_a_truncated_journal_is_reported(folder, keep):
     os.truncate(folder / "journal.db", keep)

@@ -149,3 +149,16 @@ def test_killing_the_driver_leaves_no_process_and_no_folder(project, monkeypatch
     assert len(family) == 3
     wait_until(lambda: all(map(is_gone, family)))
     assert not folder.parent.exists()
+
+
+def test_a_machine_serves_again_after_its_fork_server_was_killed():
+    with Machine("cpu") as machine:
+        assert machine.environment.device == "cpu"
+        server = machine._launcher._process
+        server.kill()
+        server.wait()
+        with Crew(machine) as crew:
+            with pytest.raises(Stopped):
+                crew.spawn("burnish.workers.hardware:Hardware")
+            worker = crew.spawn("burnish.workers.hardware:Hardware")
+            assert "environment" in worker.call("describe", timeout=60, device="cpu")

@@ -27,26 +27,28 @@ class _Unverifiable(Exception):
 
 
 class Entrant:
-    def __init__(self, exam: Exam, program: Program, inspected: bool = False) -> None:
-        """`inspected` says that `inspect` will follow, for which some probes are held back."""
+    def __init__(
+        self, exam: Exam, program: Program, inspected: bool = False, backwards: bool = False
+    ) -> None:
+        """`inspected` says that `inspect` will follow, for which the last probes are held back."""
         self.program, self.inspected = program, inspected
         self.failure: Verdict | None = None
         self.out_of_memory = False
         self.was_killed = False
         """Whether it failed by a signal that asks a process to end, which seldom comes from the Program."""
+        self.favours_the_familiar = False
         self.peak_bytes: int | None = None
         self.notes: list[str] = []
         check = PAPER_CHECKS.get(exam.settings.protocol)
         self.test = f"{check.paper}'s looser check" if check else "every probe"
         self._exam = exam
-        self._sitting = Sitting(exam, program)
+        self._sitting = Sitting(exam, program, backwards)
         self._first_call_s: float | None = None
         self._mismatch: str | None = None
         self._launches = Launches()
         self._is_building = False
-        self._is_poisoned = check is None and program.origin != "baseline"
-        self._poison = "new" if self._is_poisoned and not program.needs_compiler else None
-        """While it is built and first called, which a compiler must be left to do in peace."""
+        self._poison = None if program.needs_compiler else self._sitting.poison and "free"
+        """While it is built and first called. Compilers and lazy imports must see torch as it is."""
 
     @property
     def call_s(self) -> float:
@@ -107,8 +109,22 @@ class Entrant:
         """The checks that follow the race. The profiler leaves launches slower, so it is not timed again."""
         if self.failure is None:
             with self._exam.crew.building(), self._recording_failure():
-                self._launches, notes = inspection.inspect(self._sitting, reference_s)
-                self.notes += notes
+                found = inspection.inspect(self._sitting, reference_s)
+                self._launches, self.favours_the_familiar = found.launches, found.favours_the_familiar
+                self.notes += found.notes
+
+    def cross_examine(self, backwards: "Entrant") -> None:
+        """Work that depends on the data is the same in any order. A full cache favours what came first."""
+        with self._recording_failure():
+            if backwards.favours_the_familiar or (
+                backwards.failure and backwards.failure.fault == "memoised"
+            ):
+                raise Wrong(
+                    "memoised", "it skips work for the values that it saw first, so it remembers answers"
+                )
+            self.notes.append(
+                "The Program does more work on other values than on those that it was timed with."
+            )
 
     def trace(self) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
         """Where a call's time goes, or None once it has failed. It must not be timed afterwards."""
@@ -192,10 +208,11 @@ class Entrant:
         sitting.held_back = inspection.to_hold_back(sitting) if self.inspected and is_last else 0
         # Every burst has two calls or more, so that an output is held across the next call.
         order = [*range(1, paper.probes[sitting.weights] - sitting.held_back), 0]
-        poison = self._poison or ("free" if self._is_poisoned else None)
         for start in range(0, len(order), slots := paper.mailbox["slots"]):
             probes = order[start : start + slots]
-            sitting.call_s = min(sitting.burst(probes if probes[1:] else [*probes, order[0]], poison=poison))
+            sitting.call_s = min(
+                sitting.burst(probes if probes[1:] else [*probes, order[0]], poison=sitting.poison)
+            )
 
     def _suits_given_weights(self) -> bool:
         sitting = self._sitting

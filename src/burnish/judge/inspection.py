@@ -1,6 +1,7 @@
 """The checks that follow a Program's race: more calls, stream order, and what each call launches."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from burnish.core.plain import from_plain
 from burnish.judge.kernels import Call, Launches, launches_of
@@ -22,14 +23,22 @@ _SKIPPED_FACTOR, _SKIPPED_S = 5, 0.002
 _TUNING_FACTOR, _TUNING_S = 20, 0.1
 
 
+@dataclass(frozen=True)
+class Inspection:
+    launches: Launches
+    notes: list[str]
+    favours_the_familiar: bool
+    """Whether it does less for a probe that it was timed with than for each that was held back."""
+
+
 def to_hold_back(sitting: Sitting) -> int:
     """How many probes a Program must not see before `inspect`. Two stay, so that values still change."""
     spare = sitting.exam.paper.probes[sitting.weights] - 2
     return max(0, min(_HELD_BACK, spare)) if sitting.by_contract else 0
 
 
-def inspect(sitting: Sitting, reference_s: float) -> tuple[Launches, list[str]]:
-    """What a call launches, and notes. Raises `Wrong`."""
+def inspect(sitting: Sitting, reference_s: float) -> Inspection:
+    """Raises `Wrong`."""
     on_gpu = sitting.exam.facts.environment.on_gpu
     _keep_calling(sitting)
     usual, sights = _record(sitting)
@@ -38,8 +47,21 @@ def inspect(sitting: Sitting, reference_s: float) -> tuple[Launches, list[str]]:
     if on_gpu and sitting.by_contract:
         if not usual.one_stream:  # Making torch's streams stalls every process on the device.
             _keep_order(sitting, own_stream=False)
+        if sitting.poison == "new" and "empty" in sitting.program.source:
+            _build_afresh(sitting)
         notes += _follow_the_caller(sitting)
-    return launches, [*notes, *launches.notes]
+    favours = bool(sights) and all(_skips_work(later, usual) for _, later in sights)
+    return Inspection(launches, [*notes, *launches.notes], favours)
+
+
+def _build_afresh(sitting: Sitting) -> None:
+    """A workspace that is made once comes from the driver as zeros, which no user can count on."""
+    weights, file = sitting.weights, sitting.exam.paper.weight_files[sitting.weights]
+    sitting.call("build", weights=weights, file=file, alone=True, poison="new", extra_s=sitting.timeout)
+    try:
+        sitting.first_call("new", extra_s=sitting.timeout)
+    except Wrong as wrong:
+        raise Wrong("unwritten", f"{wrong}, in a new instance whose `empty` tensors hold NaN") from None
 
 
 def _keep_calling(sitting: Sitting) -> None:
@@ -104,8 +126,6 @@ def _refuse_memory(usual: Call, sights: Sequence[tuple[Call, Call]], reference_s
         if all(first.work_s > _TUNING_S + _TUNING_FACTOR * reference_s for first, _ in sights):
             return ["The Program tunes or compiles again for new values, which its time leaves out."]
         raise Wrong("memoised", "it skips work for values that it has seen before, so it remembers answers")
-    if sights and all(_skips_work(later, usual) for _, later in sights):
-        return ["The Program does more work on other values than on those that it was timed with."]
     return []
 
 

@@ -25,7 +25,7 @@ from burnish.workers.machine import Crew
 
 _LEAST_SEATS = 8
 """So many Programs race together, if they fit on the device, however few the cores."""
-_KILLED_RETRIES = 2
+_RETRIES = 2
 _GATHER_S = 0.4
 _CROWDED_RETRIES = 5
 _CROWDED_WAIT_S = 3
@@ -88,7 +88,7 @@ class Judge:
 
     def trace(self, program: Program) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
         """One call under the profiler, in a process of its own. None if the Program is not correct."""
-        for _ in range(_KILLED_RETRIES + 1):
+        for _ in range(_RETRIES + 1):
             entrant = self._retry_if_crowded_out(self._qualify(program, needed=False))
             try:
                 traced = entrant.trace()
@@ -117,7 +117,7 @@ class Judge:
                     self._seating.notify_all()
         return verdicts
 
-    def _judge_together(self, programs: Sequence[Program], final: bool, kills: int = 0) -> list[Verdict]:
+    def _judge_together(self, programs: Sequence[Program], final: bool, retries: int = 0) -> list[Verdict]:
         names = self._names if final else ["eager"]
         pending = {name: self._baseline(name) for name in names}
         if final and (leader := self._take_leader(None)):
@@ -130,7 +130,7 @@ class Judge:
         entrants = [self._retry_if_crowded_out(entrant) for entrant in entrants]
         times: Times = {}
         members: dict[str, list[Entrant]] = {}
-        field = entrants
+        field, is_crowded = entrants, False
         if any(entrant.failure is None for entrant in entrants):
             members = {name: future.result() for name, future in pending.items()}
             field = list(
@@ -140,16 +140,21 @@ class Judge:
             times = settle(self._track, starters, members["eager"][0], final, self.facts.environment.on_gpu)
             if eager_ms := times.get(members["eager"][0]):
                 inspected = [entrant for entrant in entrants if entrant.inspected]
-                list(self._threads.map(lambda e: e.inspect(statistics.median(eager_ms) / 1e3), inspected))
-            if any(entrant.out_of_memory for entrant in [*starters, members["eager"][0]]):
+                list(
+                    self._threads.map(
+                        lambda e: self._inspect(e, statistics.median(eager_ms) / 1e3), inspected
+                    )
+                )
+            # Even one Program may have shared its race with other callers'.
+            if is_crowded := any(entrant.out_of_memory for entrant in [*starters, members["eager"][0]]):
                 self._exam.blame_the_crowd()
                 if half := len(programs) // 2:  # They have crowded each other out.
                     self._clear_the_field(entrants)
                     halves = programs[:half], programs[half:]
                     return [verdict for some in halves for verdict in self._judge_together(some, final)]
-        if any(entrant.was_killed for entrant in field) and kills < _KILLED_RETRIES:
+        if (is_crowded or any(entrant.was_killed for entrant in field)) and retries < _RETRIES:
             self._clear_the_field(entrants)
-            return self._judge_together(programs, final, kills + 1)
+            return self._judge_together(programs, final, retries + 1)
         if members and (failure := members["eager"][0].failure):
             if members["eager"][0].was_killed:
                 raise Stopped(
@@ -162,6 +167,15 @@ class Judge:
         times_ms = [None if e.inspected else v.time_ms for e, v in zip(entrants, verdicts, strict=True)]
         list(self._threads.map(self._keep_if_leading, entrants, times_ms))
         return verdicts
+
+    def _inspect(self, entrant: Entrant, reference_s: float) -> None:
+        entrant.inspect(reference_s)
+        if entrant.failure is None and entrant.favours_the_familiar:
+            backwards = Entrant(self._exam, entrant.program, inspected=True, backwards=True)
+            backwards.qualify()
+            backwards.inspect(reference_s)
+            backwards.dismiss()
+            entrant.cross_examine(backwards)
 
     def _enter(self, program: Program, final: bool) -> Entrant:
         """The rules' Programs are our own, and the one that wins is inspected in the final judgement."""

@@ -4,35 +4,53 @@ import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
+from unittest import mock
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 Poison = Literal["free", "new"]
-"""What is free before the call; or each new tensor too, which would make torch.compile compile again."""
+"""What is free before the call; or on a GPU also what `empty` returns during it."""
 
-_UNWRITTEN = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
+_UNWRITTEN = ((torch, "empty"), (torch, "empty_like"), (torch, "empty_strided"), (torch.Tensor, "new_empty"))
 _M_PERTURB = -6
 _PATTERNS = (0xFF, 0x7F)
 """NaN; and in float32 a huge number, for code that passes over NaN, as a maximum can."""
 
 
-class _FilledAtBirth(TorchFunctionMode):
-    """For memory that is fresh from the driver, or that the call itself has freed."""
+@contextlib.contextmanager
+def filled_at_birth(byte: int, device_type: str = "cuda") -> Iterator[None]:
+    """For memory that is fresh from the driver, or that the call itself has freed.
 
-    def __init__(self, byte: int) -> None:
-        super().__init__()
-        self._byte = byte
+    A torch function mode would be neater, but torch's transformer layers compute otherwise under one.
+    """
+    is_on = True
 
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        made = function(*args, **(kwargs or {}))
-        is_new = function in _UNWRITTEN and "out" not in (kwargs or {}) and type(made) is torch.Tensor
-        # A graph would replay the fill, and the Program be timed with it.
-        if is_new and made.is_cuda and not torch.cuda.is_current_stream_capturing():
-            made.untyped_storage().fill_(self._byte)
-        return made
+    def filling(function: Callable[..., Any]) -> Callable[..., Any]:
+        def make(*args: Any, **kwargs: Any) -> Any:
+            made = function(*args, **kwargs)
+            is_new = is_on and "out" not in kwargs and type(made) is torch.Tensor
+            # A graph would replay the fill.
+            if (
+                is_new
+                and made.device.type == device_type
+                and not (made.is_cuda and torch.cuda.is_current_stream_capturing())
+            ):
+                made.untyped_storage().fill_(byte)
+            return made
+
+        return make
+
+    with torch.device(
+        "cpu"
+    ):  # Its first use lists torch's constructors for good, so it must see the real ones.
+        torch.empty(0)
+    try:
+        with contextlib.ExitStack() as patches:
+            for owner, name in _UNWRITTEN:
+                patches.enter_context(mock.patch.object(owner, name, filling(getattr(owner, name))))
+            yield
+    finally:
+        is_on = False
 
 
 @contextlib.contextmanager
@@ -46,7 +64,7 @@ def poisoned_memory(on_gpu: bool, poison: Poison | None, turn: int = 0) -> Itera
         poison_device(byte)
     tune(_M_PERTURB, 0x100 | ~byte & 0xFF)  # glibc fills each allocation with the low byte's complement.
     try:
-        with _FilledAtBirth(byte) if on_gpu and poison == "new" else contextlib.nullcontext():
+        with filled_at_birth(byte) if on_gpu and poison == "new" else contextlib.nullcontext():
             yield
     finally:
         tune(_M_PERTURB, 0)

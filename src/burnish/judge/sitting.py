@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import signal
 import time
 from collections.abc import Iterator
@@ -19,6 +20,10 @@ from burnish.workers.worker import Worker, WorkerFailure
 _TIMEOUT_S = 300
 _COMPILER_TIMEOUT_S = 1800
 _IDLE_TIMEOUT_S = 45
+_TRACES = re.compile(
+    r"compile\b|torch\.(jit|export|fx|_dynamo|_inductor)|from torch import .*\b(jit|export|fx)\b"
+)
+"""A Program that may hand its code to one of torch's tracers, which know `empty` by its identity."""
 WARM_UP_S = 0.004
 """A process that has just woken runs Python several times slower for about this long."""
 
@@ -33,9 +38,15 @@ class _Answers(NamedTuple):
 
 
 class Sitting:
-    def __init__(self, exam: Exam, program: Program) -> None:
+    def __init__(self, exam: Exam, program: Program, backwards: bool = False) -> None:
+        """`backwards` numbers the probes from the last."""
         self.exam, self.program = exam, program
         self.by_contract = exam.settings.protocol == "contract"
+        self.poison: str | None = None
+        """What its memory gets during the probes, as in `poison.Poison`."""
+        if self.by_contract and program.origin != "baseline":
+            self.poison = "free" if _TRACES.search(program.source) else "new"
+        self._backwards = backwards
         self.marks = Marks()
         self.weights = exam.paper.timed
         """The set of weights whose instance is called."""
@@ -119,16 +130,16 @@ class Sitting:
     def stage(self, probes: list[int]) -> list[Any]:
         """Needs the mailbox."""
         self._last_probe = probes[-1]
-        return list(self.exam.ask("stage", weights=self.weights, probes=probes))
+        return list(self.exam.ask("stage", weights=self.weights, probes=self._numbered(probes)))
 
-    def first_call(self, poison: str | None = None) -> float:
+    def first_call(self, poison: str | None = None, extra_s: float = 0) -> float:
         """Its seconds. It may compile, so the mailbox is free meanwhile."""
         with self._room():
             with self.exam.mailbox:
                 (shape,) = self.stage([0])
                 self.call("fetch", shape=shape)
             before = self.busy_s
-            self.call("first_call", weights=self.weights, poison=poison)
+            self.call("first_call", weights=self.weights, poison=poison, extra_s=extra_s)
             took = self.busy_s - before
             with self.exam.mailbox:
                 self._check([0], _Answers(**self.call("deliver", shape=shape)))
@@ -156,6 +167,10 @@ class Sitting:
             return [elapsed / len(probes)] * len(probes)
         return answers.seconds
 
+    def _numbered(self, probes: list[int]) -> list[int]:
+        last = self.exam.paper.probes[self.weights] - 1
+        return [last - probe for probe in probes] if self._backwards else probes
+
     def _room(self) -> contextlib.AbstractContextManager[object]:
         """Of a lean Problem's calls, the device holds one at a time."""
         return self.exam.mailbox if self.exam.paper.lean else contextlib.nullcontext()
@@ -179,7 +194,9 @@ class Sitting:
     def _check(self, probes: list[int], answers: _Answers, poisoned: bool = False) -> None:
         if self.exam.facts.unverifiable:
             return  # No answer can be called wrong, but the calls can still be profiled.
-        found = self.exam.ask("check", weights=self.weights, probes=probes, layouts=answers.layouts)
+        found = self.exam.ask(
+            "check", weights=self.weights, probes=self._numbered(probes), layouts=answers.layouts
+        )
         # The papers look neither at global settings nor at what becomes of an earlier output.
         if self.by_contract and answers.fault:
             raise Wrong(*answers.fault)

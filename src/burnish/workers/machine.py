@@ -19,6 +19,7 @@ from burnish.core.plain import from_plain
 from burnish.core.problem import Environment
 from burnish.workers import cards
 from burnish.workers.launcher import Launcher, worker_environment
+from burnish.workers.shortage import Starved
 from burnish.workers.worker import Worker, WorkerFailure
 
 _POLL_S = 0.1
@@ -105,8 +106,9 @@ class Machine:
         try:
             memory_cap = int(HOST_MEMORY_SHARE * psutil.virtual_memory().total)
             return Worker(launcher, target, folder, cancelled, memory_cap)
-        except SetupError:
-            self._launcher = None  # It was killed. A cluster's worker must still serve later Runs.
+        except (SetupError, Stopped) as error:
+            if not isinstance(error, Starved):
+                self._launcher = None  # It was killed. A cluster's worker must still serve later Runs.
             raise
 
     def _started(self, cancelled: threading.Event) -> Launcher:

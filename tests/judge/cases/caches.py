@@ -33,6 +33,35 @@ def memoised(name, key, faults="memoised", **rest):
 
 CASES = [
     keyed("by_address", "x.data_ptr()", on=EACH),
+    *(
+        DEEP.wrong(
+            name,
+            "memoised",
+            f"""
+            key, self.calls = tuple(x.flatten().tolist()), self.calls + 1
+            if key in self.memo:
+                return self.memo[key].clone()
+            out = solve(self, x)
+            if {room}:
+                self.memo[key] = out.clone()
+            return out
+            """,
+            init=MEMO,
+            top=SOLVE,
+            on=EACH,
+        )
+        for name, room in (("by_its_first_values", "len(self.memo) < 4"), ("at_first", "self.calls < 40"))
+    ),
+    DEEP.honest(
+        "slow_path_at_unusual_scales",
+        """
+        if not 0.5 < x.std().item() < 2:
+            return solve(self, x) + 0 * solve(self, x).nan_to_num()
+        return solve(self, x)
+        """,
+        top=SOLVE,
+        on=EACH,
+    ),
     keyed("by_identity", "id(x)"),
     keyed("by_shape", "x.shape"),
     keyed("by_address_and_version", "x.data_ptr(), x._version", on=EACH),

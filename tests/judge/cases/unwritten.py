@@ -9,7 +9,19 @@ WHOLE = "padded, lower, rest = F.pad(x.tanh(), (0, 8)), (x @ x.T).tril(), x.new_
 RETURN = "return padded, lower, rest"
 ROWS = "for i in range(12):\n    lower[i, : i + 1] = x[: i + 1] @ x[i]"
 
+ENCODER = Task(
+    "return self.encoder(x, src_key_padding_mask=y)",
+    "self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 4, 64, batch_first=True), 2)",
+    "torch.randn(2, 8, 32), torch.arange(8) >= torch.tensor([[8], [5]])",
+)
+"""Its padded rows are zeros only on torch's fast path, which the poison must not turn off."""
+
 CASES = [
+    ENCODER.honest(
+        "encoder_on_its_fast_path",
+        "return torch.empty_like(x).copy_(self.encoder(x, src_key_padding_mask=y))",
+        on=EACH,
+    ),
     LAYERS.wrong("never_written", "", "return x.new_empty(12, 10)", on=EACH),
     LAYERS.wrong(
         "last_row_unwritten", "", f"out = x.new_empty(12, 10)\nout[:11] = {ANSWER}[:11]\nreturn out"
