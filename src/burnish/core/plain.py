@@ -45,15 +45,21 @@ def _reader(kind: Any) -> _Reader:
     if origin is Literal:
         return lambda data, path: data if data in args else _refuse(path, "one of " + ", ".join(args), data)
     if origin is tuple:
-        return functools.partial(_read_tuple, _reader(args[0]))
+        return functools.partial(_read_tuple, _scalar(args[0]), _reader(args[0]))
     if origin is dict:
         return functools.partial(_read_dict, _reader(args[1]))
     return functools.partial(_read_dataclass if dataclasses.is_dataclass(kind) else _read_scalar, kind)
 
 
 @functools.cache
-def _field_readers(kind: Any) -> dict[str, _Reader]:
-    return {name: _reader(hint) for name, hint in typing.get_type_hints(kind).items()}
+def _field_readers(kind: Any) -> dict[str, tuple[type | None, _Reader]]:
+    return {name: (_scalar(hint), _reader(hint)) for name, hint in typing.get_type_hints(kind).items()}
+
+
+def _scalar(kind: Any) -> type | None:
+    """A value of exactly this type needs no reader, unless it is NaN, which differs from itself."""
+    is_optional = typing.get_origin(kind) in (Union, types.UnionType)
+    return next((x for x in (typing.get_args(kind) if is_optional else [kind]) if x in _NAMES), None)
 
 
 def _read_scalar(kind: Any, data: Any, path: str) -> Any:
@@ -62,10 +68,10 @@ def _read_scalar(kind: Any, data: Any, path: str) -> Any:
     return float(data) if kind is float and type(data) is int else _refuse(path, _NAMES[kind], data)
 
 
-def _read_tuple(read: _Reader, data: Any, path: str) -> tuple[Any, ...]:
+def _read_tuple(scalar: type | None, read: _Reader, data: Any, path: str) -> tuple[Any, ...]:
     if not isinstance(data, (list, tuple)):
         _refuse(path, "a list", data)
-    return tuple([read(item, path) for item in data])
+    return tuple([item if type(item) is scalar and item == item else read(item, path) for item in data])
 
 
 def _read_dict(read: _Reader, data: Any, path: str) -> dict[str, Any]:
@@ -77,13 +83,17 @@ def _read_dict(read: _Reader, data: Any, path: str) -> dict[str, Any]:
 def _read_dataclass(kind: Any, data: Any, path: str) -> Any:
     if not isinstance(data, (dict, Mapping)):
         _refuse(path, "a table", data)
-    readers, start = _field_readers(kind), _join(path, "")
-    for key in data:
-        if key not in readers:
-            near = difflib.get_close_matches(key, readers, n=1)
-            advice = f"did you mean {near[0]}?" if near else "known keys: " + ", ".join(readers)
-            raise PlainError(f"unknown key {start}{key}; {advice}")
-    return kind(**{key: readers[key](item, start + key) for key, item in data.items()})
+    readers, values = _field_readers(kind), dict(data)
+    if not values.keys() <= readers.keys():
+        key = next(key for key in data if key not in readers)
+        near = difflib.get_close_matches(key, readers, n=1)
+        advice = f"did you mean {near[0]}?" if near else "known keys: " + ", ".join(readers)
+        raise PlainError(f"unknown key {_join(path, key)}; {advice}")
+    for key, item in data.items():
+        scalar, read = readers[key]
+        if type(item) is not scalar or item != item:
+            values[key] = read(item, _join(path, key))
+    return kind(**values)
 
 
 def _refuse(path: str, wanted: str, found: Any) -> NoReturn:

@@ -242,7 +242,8 @@ class Journal:
             source_id, about, verdict = db.execute(statement, (seq,)).fetchone()
             if (source_id, about) not in self._programs:
                 (source,) = db.execute("SELECT source FROM sources WHERE id = ?", (source_id,)).fetchone()
-                self._programs[source_id, about] = self._read(Program, about, source=source)
+                program = self._programs[source_id, about] = self._read(Program, about, source=source)
+                vars(program)["id"] = source_id  # Spares a resume hashing every source again.
             self._parsed[seq] = Judged(self._programs[source_id, about], self._read(Verdict, verdict))
         return self._parsed[seq]
 
