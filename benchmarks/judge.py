@@ -4,11 +4,13 @@ Usage: python benchmarks/judge.py [itself] [cost] [rate] [--device cuda] [--core
 """
 
 import argparse
+import contextlib
 import json
 import os
 import secrets
 import statistics
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -66,6 +68,18 @@ class ModelNew(Model):
 )
 
 
+class WatchedCrew(Crew):
+    paused_s = 0.0
+    """How long races have had the machine to themselves. More cores cannot shorten it."""
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        began = time.perf_counter()
+        with super().exclusive():
+            yield
+        self.paused_s += time.perf_counter() - began
+
+
 def judged(judge: Judge, source: str, final: bool = False) -> tuple[Verdict, float]:
     """As an agent's Program. Each has a kernel name of its own, so no cache spares it the compiler."""
     began = time.perf_counter()
@@ -116,7 +130,7 @@ def main() -> None:
     settings = JudgeSettings(options.device, baselines=("eager",))
     with (
         Machine(options.device) as machine,
-        Crew(machine) as crew,
+        WatchedCrew(machine) as crew,
         Judge(crew, Problem("small", PROBLEM), settings) as judge,
     ):
         sources = {"plain": PLAIN} | ({"triton": TRITON} if machine.environment.on_gpu else {})
@@ -126,12 +140,14 @@ def main() -> None:
         for measure in options.measures:
             head["count"] = count = options.count or counts[measure]
             for name, source in list(sources.items())[: 1 if measure == "itself" else None]:
+                crew.paused_s = 0.0
                 if measure == "itself":
                     found = itself(judge, count)
                 elif measure == "cost":
                     found = cost(judge, source, count)
                 else:
                     found = rate(judge, source, count, machine.cores)
+                found["mean_race_s"] = round(crew.paused_s / count, 3)
                 print(json.dumps({"measure": measure, "program": name, **head, **found}), flush=True)
 
 

@@ -130,7 +130,7 @@ class Entrant:
         """Where a call's time goes, or None once it has failed. It must not be timed afterwards."""
         sitting = self._sitting
         if self.failure is None:
-            with self._recording_failure(), self._exam.mailbox:
+            with self._recording_failure(), self._exam.mailroom.closed():
                 sitting.start_recording(inspection.PROFILER_S)
                 (shape,) = sitting.stage([0])
                 calls = max(1, min(_MOST_TRACED_CALLS, int(_TRACED_S / max(self.call_s, 1e-6))))
@@ -208,7 +208,7 @@ class Entrant:
         sitting.held_back = inspection.to_hold_back(sitting) if self.inspected and is_last else 0
         # Every burst has two calls or more, so that an output is held across the next call.
         order = [*range(1, paper.probes[sitting.weights] - sitting.held_back), 0]
-        for start in range(0, len(order), slots := paper.mailbox["slots"]):
+        for start in range(0, len(order), slots := paper.slots):
             probes = order[start : start + slots]
             sitting.call_s = min(
                 sitting.burst(probes if probes[1:] else [*probes, order[0]], poison=sitting.poison)

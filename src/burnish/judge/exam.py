@@ -9,6 +9,7 @@ from burnish.core.errors import Crowded, ProblemError, SetupError, Stopped
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
 from burnish.core.settings import JudgeSettings
+from burnish.judge.mailroom import Mailroom
 from burnish.judge.plan import Sizes, room_for
 from burnish.workers.machine import Crew
 from burnish.workers.worker import WorkerFailure
@@ -26,7 +27,9 @@ class Paper:
     probes: list[int]
     timed: int
     """The set of weights that is timed."""
-    mailbox: dict[str, Any]
+    mailboxes: list[dict[str, Any]]
+    slots: int
+    """How many calls each mailbox holds."""
     notes: list[str]
     switches: dict[str, str]
     """The global settings as the reference leaves them."""
@@ -40,8 +43,7 @@ class Exam:
     ) -> None:
         """`programs` is how many will be built at a time beside the baselines, which sizes the claim."""
         self.crew, self.problem, self.settings = crew, problem, settings
-        self.mailbox = threading.RLock()
-        """Held from staging inputs until their answers are checked."""
+        self._asking = threading.Lock()
         environment = crew.machine.environment
         self.examiner = crew.spawn("burnish.judge.examiner:Examiner")
         with crew.building():
@@ -52,8 +54,10 @@ class Exam:
         room = room_for(sizes, settings, programs, crew.machine.memory_bytes, environment.on_gpu)
         self.weight_bytes, self.seats = sizes.weight_bytes, room.seats
         crew.claim(room.claim_bytes)
+        mailboxes = sizes.mailboxes(crew.machine.cores) if room.keep_bytes is None else 1
+        self.mailroom = Mailroom(mailboxes)
         with crew.building():
-            prepared = self.ask("prepare", keep_bytes=room.keep_bytes)
+            prepared = self.ask("prepare", keep_bytes=room.keep_bytes, mailboxes=mailboxes)
         audit = prepared.pop("audit")
         self.facts = Facts(
             environment,
@@ -65,11 +69,12 @@ class Exam:
             unverifiable=prepared.pop("unverifiable"),
             audit=audit and from_plain(Audit, audit),
         )
-        self.paper = Paper(**prepared, lean=room.keep_bytes is not None)
+        self.paper = Paper(**prepared, slots=sizes.slots, lean=room.keep_bytes is not None)
 
     def ask(self, method: str, **arguments: Any) -> Any:
         try:
-            return self.examiner.call(method, timeout=_TIMEOUT_S, **arguments)
+            with self._asking:
+                return self.examiner.call(method, timeout=_TIMEOUT_S, **arguments)
         except WorkerFailure as failure:
             if failure.kind == "raised":
                 raise RuntimeError(f"The examiner failed:\n{self.examiner.log_tail()}") from failure

@@ -73,7 +73,7 @@ class Examiner:
         self._release()
         return found
 
-    def prepare(self, keep_bytes: int | None = None) -> dict[str, Any]:
+    def prepare(self, keep_bytes: int | None = None, mailboxes: int = 1) -> dict[str, Any]:
         """With `keep_bytes` it is lean: no input, and no larger expected output, stays on the device."""
         self._probes: list[list[Any]] = []
         self._keep_bytes = keep_bytes
@@ -90,9 +90,9 @@ class Examiner:
             )
         del model
         self._release()
-        self._open_mailbox()
+        self._mailboxes = [self._new_mailbox(box) for box in range(mailboxes)]
         counts = [len(probes) for probes in self._probes]
-        opened = {"probes": counts, "mailbox": self._mailbox.address, "switches": switches()}
+        opened = {"probes": counts, "mailboxes": [x.address for x in self._mailboxes], "switches": switches()}
         return found | opened | {"audit": to_plain(audit)}
 
     def _prepare_by_contract(self) -> tuple[dict[str, Any], nn.Module]:
@@ -150,20 +150,22 @@ class Examiner:
         self._conduct.repeats = doubt is None
         return {"weight_files": [file], "timed": 0, "notes": notes, "unverifiable": doubt}, model
 
-    def stage(self, weights: int, probes: list[int]) -> list[layout.Layout]:
+    def stage(self, box: int, weights: int, probes: list[int]) -> list[layout.Layout]:
         """Puts one probe's inputs in each slot."""
         chosen = [self._probes[weights][index] for index in probes]
-        for probe, memory in zip(chosen, self._mailbox.inputs, strict=False):
+        for probe, memory in zip(chosen, self._mailboxes[box].inputs, strict=False):
             layout.write(probe.inputs.layout, probe.inputs.tensors(), memory)
         if self._on_gpu:
             torch.cuda.synchronize()
         self._release(if_lean=True)
         return [probe.inputs.layout for probe in chosen]
 
-    def check(self, weights: int, probes: list[int], layouts: list[layout.Layout]) -> dict[str, Any]:
+    def check(
+        self, box: int, weights: int, probes: list[int], layouts: list[layout.Layout]
+    ) -> dict[str, Any]:
         """Compares what the slots hold now, then wipes it, so that no Program can read another's answer."""
         chosen = [self._probes[weights][index] for index in probes]
-        found = mark(self._mailbox, chosen, layouts, self._settings.protocol == "contract")
+        found = mark(self._mailboxes[box], chosen, layouts, self._settings.protocol == "contract")
         self._release(if_lean=True)
         return found
 
@@ -242,13 +244,13 @@ class Examiner:
             kept += [p for p in probes[users_own:] if p.odd <= own.odd and p.overflows <= own.overflows]
         return kept
 
-    def _open_mailbox(self) -> None:
+    def _new_mailbox(self, box: int) -> Mailbox:
         probes = [probe for probes in self._probes for probe in probes]
         input_bytes = max(layout.size(probe.inputs.layout) for probe in probes)
         output_bytes = max(layout.size(probe.layout) for probe in probes)
         output_bytes *= 2 if self._reference.compare else 1  # It may accept a longer list of boxes.
-        slots = self._sizes.slots
-        self._mailbox = Mailbox.create(self._reference.device, slots, input_bytes, output_bytes or 256)
+        device, slots = self._reference.device, self._sizes.slots
+        return Mailbox.create(f"mailbox{box}", device, slots, input_bytes, output_bytes or 256)
 
     def _release(self, if_lean: bool = False) -> None:
         if self._on_gpu and not (if_lean and self._keep_bytes is None):

@@ -69,12 +69,12 @@ def _keep_calling(sitting: Sitting) -> None:
     deadline = sitting.busy_s + _PATIENCE_S
     wanted = _LEAST_OUTPUTS + (sitting.marks.checked if sitting.call_s < WARM_UP_S else 0)
     while sitting.marks.checked < wanted and sitting.busy_s < deadline:
-        sitting.burst(sitting.pick(sitting.exam.paper.mailbox["slots"]))
+        sitting.burst(sitting.pick(sitting.exam.paper.slots))
 
 
 def _keep_order(sitting: Sitting, own_stream: bool) -> None:
     """A clock stops once the whole device is idle, which hides a stream that nobody waits for."""
-    delays, slots = ["caller", "rising", "falling"][: 3 - own_stream], sitting.exam.paper.mailbox["slots"]
+    delays, slots = ["caller", "rising", "falling"][: 3 - own_stream], sitting.exam.paper.slots
     options = {"own_stream": own_stream, "call_s": sitting.call_s, "extra_s": _DELAYS_S}
     try:
         for start in range(0, len(delays), slots):

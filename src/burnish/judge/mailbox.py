@@ -36,7 +36,9 @@ class Mailbox:
         self.outputs = list(self.all_outputs)
 
     @classmethod
-    def create(cls, device: torch.device, slots: int, input_bytes: int, output_bytes: int) -> "Mailbox":
+    def create(
+        cls, name: str, device: torch.device, slots: int, input_bytes: int, output_bytes: int
+    ) -> "Mailbox":
         size = slots * (input_bytes + output_bytes)
         address: dict[str, Any] = {"slots": slots, "input_bytes": input_bytes, "size": size}
         if device.type == "cuda":
@@ -49,7 +51,7 @@ class Mailbox:
                 _driver("cuMemFree_v2", pointer)
             else:
                 return cls(_on_device(pointer.value, size), {**address, "cuda": bytes(handle).hex()})
-        path = Path.cwd() / "mailbox"
+        path = Path.cwd() / name
         with path.open("wb") as file:
             file.truncate(size)
         return cls.open({**address, "file": str(path)})

@@ -17,6 +17,7 @@ _MOST_DRAWS = 16
 _DERIVED_KINDS = 3
 _MOST_SLOTS = 6
 _MAILBOX_BYTES = 2**29
+_SIDE_BY_SIDE_BYTES = 2**26
 _PROCESS_BYTES = {True: 750 * 2**20, False: 300 * 2**20}
 """What a worker takes before it holds a tensor, on a GPU and on a CPU."""
 _MEMBERS = {"compile": 1, "tuned": 3, "autotune": 2}
@@ -53,6 +54,11 @@ class Sizes:
     @property
     def slots(self) -> int:
         return max(2, min(_MOST_SLOTS, _MAILBOX_BYTES // max(1, self.io_bytes)))
+
+    def mailboxes(self, cores: int) -> int:
+        """Small calls get several, so that Programs are probed side by side."""
+        each = max(1, self.slots * self.io_bytes + self.call_bytes)
+        return max(1, min(2 * cores - 1, _SIDE_BY_SIDE_BYTES // each))
 
 
 @dataclass(frozen=True)

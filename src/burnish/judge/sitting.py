@@ -47,6 +47,7 @@ class Sitting:
         if self.by_contract and program.origin != "baseline":
             self.poison = "free" if _TRACES.search(program.source) else "new"
         self._backwards = backwards
+        self._box = exam.mailroom.assign()
         self.marks = Marks()
         self.weights = exam.paper.timed
         """The set of weights whose instance is called."""
@@ -74,13 +75,14 @@ class Sitting:
         self._worker = self.exam.crew.spawn("burnish.judge.runner:Runner")
         if self._aborted:
             self.abort()
-        mailbox = [paper.mailbox["file"]] if "file" in paper.mailbox else []
-        self._worker.confine([*filter(None, paper.weight_files), *problem_files(problem)], mailbox)
+        mailbox = paper.mailboxes[self._box]
+        writable = [mailbox["file"]] if "file" in mailbox else []
+        self._worker.confine([*filter(None, paper.weight_files), *problem_files(problem)], writable)
         self.floor_s = self.call(
             "load",
             problem=to_plain(problem),
             device=self.exam.facts.environment.device,
-            mailbox=paper.mailbox,
+            mailbox=mailbox,
             left=paper.switches,
             protocol=self.exam.settings.protocol,
             lean=paper.lean,
@@ -130,30 +132,31 @@ class Sitting:
     def stage(self, probes: list[int]) -> list[Any]:
         """Needs the mailbox."""
         self._last_probe = probes[-1]
-        return list(self.exam.ask("stage", weights=self.weights, probes=self._numbered(probes)))
+        return list(self._ask("stage", probes))
 
     def first_call(self, poison: str | None = None, extra_s: float = 0) -> float:
         """Its seconds. It may compile, so the mailbox is free meanwhile."""
         with self._room():
-            with self.exam.mailbox:
+            with self._mailbox():
                 (shape,) = self.stage([0])
                 self.call("fetch", shape=shape)
             before = self.busy_s
             self.call("first_call", weights=self.weights, poison=poison, extra_s=extra_s)
             took = self.busy_s - before
-            with self.exam.mailbox:
+            with self._mailbox():
                 self._check([0], _Answers(**self.call("deliver", shape=shape)))
         return took
 
     def peak_bytes(self) -> int:
         with self._room():
-            with self.exam.mailbox:
+            with self._mailbox():
                 self.call("fetch", shape=self.stage([0])[0], alone=True)
             return int(self.call("peak_bytes", weights=self.weights))
 
     def burst(self, probes: list[int], method: str = "calls", **options: Any) -> list[float]:
         """Calls the Program once for each probe, checks the answers, and gives each call's seconds."""
-        with contextlib.nullcontext() if self.is_timed else self.exam.mailbox:
+        mailroom = self.exam.mailroom
+        with contextlib.nullcontext() if self.is_timed else mailroom.calling(self._box, self.call_s):
             shapes = self.stage(probes)
             if self.is_timed and self.call_s < WARM_UP_S:
                 options["warm_up_s"] = WARM_UP_S
@@ -167,13 +170,17 @@ class Sitting:
             return [elapsed / len(probes)] * len(probes)
         return answers.seconds
 
-    def _numbered(self, probes: list[int]) -> list[int]:
+    def _ask(self, method: str, probes: list[int], **arguments: Any) -> Any:
         last = self.exam.paper.probes[self.weights] - 1
-        return [last - probe for probe in probes] if self._backwards else probes
+        numbered = [last - probe for probe in probes] if self._backwards else probes
+        return self.exam.ask(method, box=self._box, weights=self.weights, probes=numbered, **arguments)
+
+    def _mailbox(self) -> contextlib.AbstractContextManager[object]:
+        return self.exam.mailroom.using(self._box)
 
     def _room(self) -> contextlib.AbstractContextManager[object]:
         """Of a lean Problem's calls, the device holds one at a time."""
-        return self.exam.mailbox if self.exam.paper.lean else contextlib.nullcontext()
+        return self._mailbox() if self.exam.paper.lean else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -194,9 +201,7 @@ class Sitting:
     def _check(self, probes: list[int], answers: _Answers, poisoned: bool = False) -> None:
         if self.exam.facts.unverifiable:
             return  # No answer can be called wrong, but the calls can still be profiled.
-        found = self.exam.ask(
-            "check", weights=self.weights, probes=self._numbered(probes), layouts=answers.layouts
-        )
+        found = self._ask("check", probes, layouts=answers.layouts)
         # The papers look neither at global settings nor at what becomes of an earlier output.
         if self.by_contract and answers.fault:
             raise Wrong(*answers.fault)

@@ -51,8 +51,8 @@ class Track:
 
 def race(exam: Exam, entrants: Sequence[Entrant], rounds: int) -> Times:
     times: Times = {entrant: [] for entrant in entrants}
-    most = min(_MOST_CALLS, exam.paper.mailbox["slots"] - 1)
-    with exam.mailbox:
+    most = min(_MOST_CALLS, exam.paper.slots - 1)
+    with exam.mailroom.closed():
         with exam.crew.exclusive():
             exam.examiner.wake()
             # One round more, to refill the allocators' caches and let paused work drain off the device.
