@@ -79,7 +79,7 @@ def test_each_flag_reaches_its_setting():
     ("arguments", "message"),
     [
         ("optimize p.py --precision fp8", "one of native, fp16, bf16"),
-        ("optimize p.py --device gpu", "cpu, cuda or cuda:N"),
+        ("optimize p.py --device gpu", "cpu, cuda, cuda:N or cuda:N,M"),
         ("optimize p.py --max-cost -1", "max_cost must be 0 or more"),
         ("optimize p.py --max-time inf", "max_time must be above 0"),
         ("optimize p.py --llm-for files", "ROLE=SPEC"),
@@ -100,7 +100,7 @@ def test_each_flag_reaches_its_setting():
         ("resume absent", "absent does not exist"),
         ("bench absent", "Cannot read the folder absent"),
         ("bench . --max-total-cost -1", "must be 0 or more"),
-        ("doctor --device tpu", "cpu, cuda or cuda:N"),
+        ("doctor --device tpu", "cpu, cuda, cuda:N or cuda:N,M"),
     ],
 )
 def test_bad_usage_is_one_line_and_makes_nothing(arguments, message, tmp_path, monkeypatch):
