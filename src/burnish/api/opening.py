@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from burnish.problems.hub.fetching import CONFIG, download, require_checkpoint
 from burnish.problems.hub.naming import HubName, hub_name
 from burnish.runs import run
 from burnish.workers.machine import Crew
+from burnish.workers.scratch import scratch_folder
 from burnish.workers.worker import WorkerFailure
 
 _TIMEOUT_S = 3600
@@ -50,7 +50,7 @@ def opened(
     if not name and path.suffix in (".toml", ".cu") and not path.is_dir():
         yield _kernel(path, given)
         return
-    with tempfile.TemporaryDirectory(prefix="burnish-problem-") as folder:
+    with scratch_folder("burnish-problem-") as folder:
         if name:
             problem = _pretrained(name, given, machine, like, folder)
         elif path.is_dir():

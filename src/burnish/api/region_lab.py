@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import tempfile
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -18,6 +17,7 @@ from burnish.core.settings import JudgeSettings
 from burnish.core.steps import Plan
 from burnish.core.verdict import Judged, Verdict
 from burnish.runs import person
+from burnish.workers.scratch import scratch_folder
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ class RegionLab(JournaledLab):
     @functools.cached_property
     def _captured(self) -> Problem:
         """Its tensors can be large, and follow from the Run's Problem, so the Run does not keep them."""
-        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="burnish-region-"))
+        folder = self._resources.enter_context(scratch_folder("burnish-region-"))
         found = {"steps": self._plan, "fingerprint": self._hotspot.fingerprint, "folder": folder}
         files = still_cut(self._whole.call_workshop("capture", **found))
         return dataclasses.replace(self.problem, files=files, folder=folder)

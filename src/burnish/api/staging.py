@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from burnish.problems.live import Staged, stage
 from burnish.problems.live.admission import admit
 from burnish.problems.live.shapes import expanded
 from burnish.workers.machine import Crew, Machine
+from burnish.workers.scratch import scratch_folder
 from burnish.workers.worker import WorkerFailure
 
 _TIMEOUT_S = 1800
@@ -38,7 +38,7 @@ def staged(
         raise UsageError("compare must be a function of the expected and the actual result.")
     if dynamic_shapes is not None and calls:
         calls, labels = expanded(model, calls, dynamic_shapes)
-    with tempfile.TemporaryDirectory(prefix="burnish-") as folder:
+    with scratch_folder("burnish-") as folder:
         yield stage(model, calls, Path(folder), labels, compare, functools.partial(_perform, machine))
 
 
