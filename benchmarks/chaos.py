@@ -29,13 +29,16 @@ from chaos_server import PROBLEM, Server
 from burnish.core.verdict import Judged
 from burnish.runs.run import Run, read_result
 
-SHORT = "runner,disk,driver"
+SHORT = "driver,disk,runner"
+"""The runner is last, since a small budget can be spent before there is one."""
 FULL = ",".join(["driver", "runner"] * 3 + ["disk", "baseline"] * 2 + ["examiner", "fork_server"])
 LATE_RUNNERS = 6
 """A full run's second half has only these, so that one driver and one examiner last through it."""
 _UNSHARE = ["unshare", "--map-root-user", "--mount"]
 _MOUNT = ["mount", "-t", "tmpfs", "-o", "size=256m", "chaos"]
 _PR_SET_CHILD_SUBREAPER = 36
+_IN_FLIGHT = ("driver", "disk")
+"""These are hit at the worst moment, with calls in flight."""
 _FULL_S = 10
 _PATIENCE_S = 60
 
@@ -51,6 +54,7 @@ class Chaos:
         self.memory: dict[int, dict[str, int]] = {}
         self.left: list[str] = []
         self.rescued = 0
+        server.must_hold = lambda: self._due() in _IN_FLIGHT
 
     def conduct(self, queries: int) -> None:
         (problem := self.folder / "problem.py").write_text(PROBLEM)
@@ -80,7 +84,7 @@ class Chaos:
             with contextlib.suppress(psutil.NoSuchProcess):
                 targets = _targets(driver)
                 self._weigh(targets)
-                if self.schedule and len(self.server.bill) >= self.schedule[0][0] and self._strike(targets):
+                if (event := self._due()) and self._strike(event, targets):
                     events.append(self.schedule.pop(0)[1])
                     began = began if events[-1] != "disk" else time.monotonic()
         said = " ".join(line.strip() for line in log.read_text().splitlines() if not line.startswith("["))
@@ -92,10 +96,13 @@ class Chaos:
         self._take_stock()
         return driver.returncode
 
-    def _strike(self, targets: dict[str, psutil.Process]) -> bool:
-        """The driver and the disk are hit at the worst moment, with calls in flight."""
-        event = self.schedule[0][1]
-        if self.ballast.exists() or (event in ("driver", "disk") and not self.server.in_flight):
+    def _due(self) -> str | None:
+        if self.ballast.exists():
+            return None
+        return next((event for at, event in self.schedule[:1] if len(self.server.bill) >= at), None)
+
+    def _strike(self, event: str, targets: dict[str, psutil.Process]) -> bool:
+        if event in _IN_FLIGHT and not self.server.in_flight[self.server.sitting]:
             return False
         if event == "disk":
             self._fill()

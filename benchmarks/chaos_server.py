@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -52,7 +53,11 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.bill: list[Charge] = []
         self.faults: Counter[str] = Counter()
-        self.sitting = self.in_flight = self.replays = 0
+        self.sitting = self.replays = 0
+        self.in_flight: Counter[int] = Counter()
+        """By sitting."""
+        self.must_hold: Callable[[], bool] = lambda: False
+        """Replies stay in flight while it is true."""
         self.dice, self.lock = random.Random(seed), threading.Lock()
         self._honours_keys = honours_keys
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -89,15 +94,17 @@ class _Handler(BaseHTTPRequestHandler):
     server: Server
 
     def do_POST(self) -> None:
-        server = self.server
+        server, sitting = self.server, self.server.sitting
         self.rfile.read(int(self.headers["content-length"]))
         with server.lock:
             status, body, dropped = server.answer(self.headers["idempotency-key"])
             delay_s = server.dice.uniform(0.2, 0.6) * (status == 200)
-            server.in_flight += 1
+            server.in_flight[sitting] += 1
         time.sleep(delay_s)
+        while server.sitting == sitting and server.must_hold():
+            time.sleep(0.02)
         with server.lock:
-            server.in_flight -= 1
+            server.in_flight[sitting] -= 1
         with contextlib.suppress(ConnectionError):
             self.send_response(status)
             self.send_header("content-type", "application/json")
