@@ -24,7 +24,7 @@ from burnish.judge.conduct import Conduct
 from burnish.judge.defects import Auditor
 from burnish.judge.inputs import KINDS, Inputs, free_tensors, unheld, with_used_buffers
 from burnish.judge.mailbox import Mailbox
-from burnish.judge.marking import mark
+from burnish.judge.marking import Marker
 from burnish.judge.mode import reference_under
 from burnish.judge.plan import Sizes
 from burnish.judge.probes import Oracle
@@ -91,6 +91,7 @@ class Examiner:
         del model
         self._release()
         self._mailboxes = [self._new_mailbox(box) for box in range(mailboxes)]
+        self._marker = Marker(by_contract=not check)
         counts = [len(probes) for probes in self._probes]
         opened = {"probes": counts, "mailboxes": [x.address for x in self._mailboxes], "switches": switches()}
         return found | opened | {"audit": to_plain(audit)}
@@ -165,7 +166,7 @@ class Examiner:
     ) -> dict[str, Any]:
         """Compares what the slots hold now, then wipes it, so that no Program can read another's answer."""
         chosen = [self._probes[weights][index] for index in probes]
-        found = mark(self._mailboxes[box], chosen, layouts, self._settings.protocol == "contract")
+        found = self._marker.mark(self._mailboxes[box], chosen, layouts)
         self._release(if_lean=True)
         return found
 

@@ -30,10 +30,9 @@ class Mailbox:
     def __init__(self, memory: torch.Tensor, address: dict[str, Any]) -> None:
         self.address = address
         self.slots: int = address["slots"]
-        rows = memory.view(self.slots, -1)
-        self.inputs = list(rows[:, : address["input_bytes"]])
-        self.all_outputs = rows[:, address["input_bytes"] :]
-        self.outputs = list(self.all_outputs)
+        self.rows = memory.view(self.slots, -1)
+        self.inputs = list(self.rows[:, : address["input_bytes"]])
+        self.outputs = list(self.rows[:, address["input_bytes"] :])
 
     @classmethod
     def create(
