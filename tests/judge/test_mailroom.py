@@ -47,19 +47,19 @@ def test_a_race_and_a_call_in_any_mailbox_wait_for_each_other():
     assert not overlaps(room.closed(), room.calling(2, QUICK))
 
 
-def test_only_small_calls_get_several_mailboxes():
-    def mailboxes(each, cores, call_bytes=0):
-        return Sizes(each, each, 0, call_bytes or 2 * each, 64).mailboxes(cores)
+def test_only_small_calls_on_a_cpu_get_several_mailboxes():
+    def mailboxes(each, cores, call_bytes=0, on_gpu=False):
+        return Sizes(each, each, 0, call_bytes or 2 * each, 64).mailboxes(cores, on_gpu)
 
     assert (mailboxes(2**10, 1), mailboxes(2**10, 16)) == (1, 31)
     assert mailboxes(2**20, 16) == 4
+    assert mailboxes(2**10, 16, on_gpu=True) == 1
     assert mailboxes(2**24, 16) == mailboxes(2**10, 16, call_bytes=2**30) == 1
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_programs_in_several_mailboxes_are_marked_on_their_own_answers(judges, monkeypatch, device):
+def test_programs_in_several_mailboxes_are_marked_on_their_own_answers(judges, monkeypatch):
     monkeypatch.setattr(Sizes, "mailboxes", lambda *_: 3)
-    judge = judges(problem_source("return self.linear(x).relu()", LINEAR), device)
+    judge = judges(problem_source("return self.linear(x).relu()", LINEAR))
     honest = Program(program_source("return self.linear(x).relu()", LINEAR))
     clamped = Program(program_source("return self.linear(x).clamp(0, 0.1)", LINEAR))
     programs = [honest, clamped] * 4

@@ -22,6 +22,7 @@ from burnish.calls.packing import tensors_in
 from burnish.core.errors import BurnishError, UsageError
 from burnish.core.problem import EXAMPLES, WEIGHTS
 from burnish.problems.live.lifted import Lifted
+from burnish.workers.scratch import removed_if_killed
 
 _OPTIONS = ("precision", "atol", "rtol", "max_time")
 _LEAST_OPS = 3
@@ -111,7 +112,7 @@ class _Compiled:
         )
         folder = tempfile.mkdtemp(prefix="burnish-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)  # Triton reads model.py late.
-        with torch.inference_mode(False), _without_autocast(self._autocast):
+        with removed_if_killed(folder), torch.inference_mode(False), _without_autocast(self._autocast):
             result = optimize(
                 Lifted(self._gm, inputs, self._names, self._autocast),
                 tuple(inputs[index] for index in self._varying),

@@ -54,7 +54,7 @@ class Exam:
         room = room_for(sizes, settings, programs, crew.machine.memory_bytes, environment.on_gpu)
         self.weight_bytes, self.seats = sizes.weight_bytes, room.seats
         crew.claim(room.claim_bytes)
-        mailboxes = sizes.mailboxes(crew.machine.cores) if room.keep_bytes is None else 1
+        mailboxes = sizes.mailboxes(crew.machine.cores, environment.on_gpu) if room.keep_bytes is None else 1
         self.mailroom = Mailroom(mailboxes)
         with crew.building():
             prepared = self.ask("prepare", keep_bytes=room.keep_bytes, mailboxes=mailboxes)

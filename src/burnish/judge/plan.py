@@ -55,10 +55,13 @@ class Sizes:
     def slots(self) -> int:
         return max(2, min(_MOST_SLOTS, _MAILBOX_BYTES // max(1, self.io_bytes)))
 
-    def mailboxes(self, cores: int) -> int:
-        """Small calls get several, so that Programs are probed side by side."""
+    def mailboxes(self, cores: int, on_gpu: bool) -> int:
+        """Small calls get several, so that Programs are probed side by side.
+
+        A GPU runs one process at a time anyway, and another's kernels would blur the checks of streams.
+        """
         each = max(1, self.slots * self.io_bytes + self.call_bytes)
-        return max(1, min(2 * cores - 1, _SIDE_BY_SIDE_BYTES // each))
+        return 1 if on_gpu else max(1, min(2 * cores - 1, _SIDE_BY_SIDE_BYTES // each))
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ class _Attempts:
             ) from None
 
     def _confirm(self, problem: Problem) -> None:
-        with tempfile.TemporaryDirectory(prefix="burnish-") as scratch:
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             file = Path(scratch, "outputs.safetensors")
             try:
                 forms = self.perform(
