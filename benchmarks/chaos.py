@@ -54,7 +54,8 @@ class Chaos:
         self.memory: dict[int, dict[str, int]] = {}
         self.left: list[str] = []
         self.rescued = 0
-        server.must_hold = lambda: self._due() in _IN_FLIGHT
+        self._is_striking = False
+        server.must_hold = lambda: self._due() in _IN_FLIGHT or self._is_striking
 
     def conduct(self, queries: int) -> None:
         (problem := self.folder / "problem.py").write_text(PROBLEM)
@@ -105,7 +106,9 @@ class Chaos:
         if event in _IN_FLIGHT and not self.server.in_flight[self.server.sitting]:
             return False
         if event == "disk":
+            self._is_striking = True
             self._fill()
+            self._is_striking = False
         elif event in targets:
             targets[event].kill()
             if event == "driver":  # Or the next event could hit it a second time.
