@@ -86,6 +86,15 @@ def test_when_memory_runs_out_the_largest_goes_and_is_blamed_only_if_greedy(
     assert run(worker, "1") == 1
 
 
+def test_a_worker_that_turns_greedy_within_one_survey_is_blamed(machine, confined, monkeypatch):
+    watchdog = machine._launcher.watchdog
+    monkeypatch.setattr(watchdog, "_breach", lambda *_: None)  # The survey's first reading finds it modest.
+    monkeypatch.setattr(limits, "HOST_MEMORY_FAIR_SHARE", 0.05)
+    monkeypatch.setattr(watchdog._memory, "total", 4096 * MIB)
+    monkeypatch.setattr(watchdog._memory, "available", lambda: MIB)
+    fails(confined, hold(300), "it took .* of host memory, and the machine had no more")
+
+
 def test_a_kill_by_the_kernel_is_not_the_programs_fault(crew, confined, monkeypatch):
     assert fails(crew.spawn("servant:Servant"), "os.kill(os.getpid(), 9)", "signal 9") == "died"
     monkeypatch.setattr(worker_module, "kills_for_memory", lambda: shortage.kills_for_memory() + 1)

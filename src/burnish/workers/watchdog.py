@@ -105,7 +105,9 @@ class Watchdog:
         held = {ward: _held(families.get(ward.pid, []), reserve) for ward in wards if ward.confined}
         if held and held[largest := max(held, key=held.__getitem__)] > reserve:
             blame = f"it took {held[largest] / _GIB:.1f} GiB of host memory, and the machine had no more"
-            self._kill(largest, blame if largest.is_greedy else None)
+            # Not `is_greedy`: a worker that is filling the machine has grown since that reading.
+            greedy = held[largest] > limits.HOST_MEMORY_FAIR_SHARE * self._memory.total
+            self._kill(largest, blame if greedy else None)
 
     def _breach(self, ward: Ward, family: list[psutil.Process]) -> str | None:
         if ward.confined and len(family) > limits.PROCESSES:
