@@ -16,7 +16,7 @@ def interrupted(llm, arguments, number, when):
     """Sends the signal once `when(what the command has printed)` holds. Returns its exit code and output."""
     log = llm.folder / "log"
     with log.open("w") as output:
-        driver = subprocess.Popen(command(*arguments), stdout=output, stderr=output, preexec_fn=_heed_ctrl_c)
+        driver = subprocess.Popen(command(*arguments), stdout=output, stderr=output)
     try:
         wait_until(lambda: driver.poll() is not None or when(log.read_text()))
         assert driver.returncode is None, log.read_text()
@@ -29,11 +29,6 @@ def interrupted(llm, arguments, number, when):
             hold.unlink()
     wait_until(lambda: all(map(is_gone, family)))
     return driver.returncode, log.read_text()
-
-
-def _heed_ctrl_c():
-    """A test run in the background hands an ignored SIGINT down."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_after_kills_at_every_stage_resume_finishes_and_repeats_no_answered_query(cpu, tmp_path):

@@ -1,6 +1,5 @@
 """Work on a real Dask cluster."""
 
-import functools
 import json
 import os
 import shutil
@@ -130,8 +129,7 @@ def test_an_error_keeps_its_type_and_its_words(cluster, cpu):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_end_of_the_driver_is_the_end_of_its_work(cluster, files, number):
     words = command("check", files / "problem.py", files / "stuck.py", "--cluster", cluster.address)
-    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as driver:
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as driver:
         wait_until(lambda: list(cluster.folder.glob("worker0/burnish-*/*/stuck")))
         busy = at_work(cluster.workers[0])
         # A nanny sets it to 1, and so do these tests.

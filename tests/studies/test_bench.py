@@ -110,14 +110,6 @@ def bench(script, suite, out):
     return run
 
 
-@pytest.fixture
-def ctrl_c_raises():
-    """A test process that runs in the background starts with Ctrl-C ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def statuses(results):
     return {row.problem: row.status for row in results.problems}
 
@@ -167,7 +159,7 @@ def test_runs_copied_from_another_folder_count(bench, script, tmp_path, out):
     assert list(statuses(bench(only=["1"]))) == ["1_a", "2_b"]
 
 
-def test_ctrl_c_stops_the_run_in_flight_and_starts_no_other(bench, script, out, ctrl_c_raises):
+def test_ctrl_c_stops_the_run_in_flight_and_starts_no_other(bench, script, out):
     script.presses_ctrl_c_in = "2_b"
     results = bench()
     assert statuses(results) == {"1_a": "improved", "2_b": "stopped", "10_c": "pending"}
