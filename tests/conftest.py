@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import importlib.util
 import os
 import shutil
@@ -7,6 +9,7 @@ import sys
 import pytest
 
 from burnish.workers.machine import Machine
+from tests import browser
 
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -49,3 +52,25 @@ def cpu():
 def cuda():
     with Machine("cuda") as machine:
         yield machine
+
+
+@pytest.fixture
+def browse():
+    """Opens an HTML file as a `browser.Tab`. The test fails if one has logged an error or made a request.
+
+    Chromium starts with the first Tab and ends with the test, because Playwright keeps an event loop running
+    in this thread, beside which no Run can start.
+    """
+    if not (browser.find_chromium() and importlib.util.find_spec("playwright")):
+        lacking = pytest.fail if os.environ.get("BURNISH_REQUIRE_BROWSER") else pytest.skip
+        lacking("needs Playwright, and Chromium on PATH or in CHROMIUM (Debian: apt-get install chromium)")
+    tabs = []
+    with contextlib.ExitStack() as stack:
+        start = functools.cache(lambda: stack.enter_context(browser.chromium()))
+
+        def open_tab(*arguments, **options):
+            tabs.append(start()(*arguments, **options))
+            return tabs[-1]
+
+        yield open_tab
+    assert [(tab.errors, tab.requests) for tab in tabs] == [([], [])] * len(tabs)

@@ -16,6 +16,7 @@ from burnish.cli.mcp import mcp
 from burnish.cli.optimize import optimize
 from burnish.cli.play import play
 from burnish.cli.profile import profile
+from burnish.cli.report import report
 from burnish.cli.resume import resume
 from burnish.cli.train import collect, grpo
 
@@ -27,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for _command in (optimize, resume, check, audit, profile, bench, play, mcp, doctor):
+for _command in (optimize, resume, check, audit, profile, bench, report, play, mcp, doctor):
     app.command()(exiting(_command))
 
 _train = typer.Typer(no_args_is_help=True, help="Train a coder on the judge's rewards.")

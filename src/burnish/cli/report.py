@@ -1,0 +1,24 @@
+"""`burnish report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from burnish.cli.exits import Exit
+from burnish.cli.flags import Json
+
+
+def report(
+    run: Annotated[Path, Argument(metavar="RUN", help="The Run's folder.")], as_json: Json = False
+) -> Exit:
+    """Write RUN/report.html.
+
+    It needs no GPU and changes nothing else, so the Run may be unfinished, or still going.
+    """
+    from burnish.api.report import write_report
+    from burnish.report.terminal import literal, show
+
+    path = write_report(run)
+    show({"report": str(path)}, [literal(f"Wrote {path}.")], as_json=as_json)
+    return Exit.DONE

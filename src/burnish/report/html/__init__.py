@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: `page` frames Sections, which are made of `blocks` and `charts`."""
