@@ -108,6 +108,11 @@ class Journal:
         with self._lock:
             self._db.close()
 
+    def copy_to(self, path: Path) -> None:
+        """As one file, whatever of it still lies in the write-ahead log."""
+        path.unlink(missing_ok=True)
+        self._rows("VACUUM INTO ?", str(path))
+
     def set_settings(self, settings: Settings) -> None:
         self._rows("REPLACE INTO run VALUES ('settings', ?)", strict_json.dumps(settings))
         self.settings = settings
@@ -115,6 +120,10 @@ class Journal:
     def note(self, key: str) -> Any | None:
         rows = self._rows("SELECT value FROM notes WHERE key = ?", key)
         return strict_json.loads(rows[0][0]) if rows else None
+
+    def note_keys(self, prefix: str) -> list[str]:
+        statement = "SELECT key FROM notes WHERE substr(key, 1, ?) = ? ORDER BY key"
+        return [key for (key,) in self._rows(statement, len(prefix), prefix)]
 
     def set_note(self, key: str, value: Any) -> None:
         self._rows("REPLACE INTO notes VALUES (?, ?)", key, strict_json.dumps(value))
@@ -134,6 +143,10 @@ class Journal:
         with self._transaction() as db:
             rows = db.execute("SELECT seq, key FROM verdicts ORDER BY seq").fetchall()
             return [self._judged(db, seq) for seq, key in rows if wanted(key)]
+
+    def verdict_keys(self) -> list[str]:
+        """In the order of judging."""
+        return [key for (key,) in self._rows("SELECT key FROM verdicts GROUP BY key ORDER BY min(seq)")]
 
     def record_judged(self, key: str, judged: Sequence[Judged]) -> None:
         """Replaces whatever the key held."""
