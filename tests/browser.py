@@ -45,13 +45,13 @@ class Tab:
 
 @contextlib.contextmanager
 def chromium():
-    """Yields a function that opens a file in a new Tab."""
+    """Yields a function that opens a file in a new Tab. `first` is a script to run before the page's own."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET)
 
-        def open_tab(path, width=DESKTOP, *, dark=False, anchor=""):
+        def open_tab(path, width=DESKTOP, *, dark=False, anchor="", first=""):
             address = Path(path).absolute().as_uri()
             page = browser.new_page(
                 viewport={"width": width, "height": 800},
@@ -74,7 +74,11 @@ def chromium():
             )
             page.on("pageerror", lambda error: tab.errors.append(str(error)))
             page.on("dialog", dismiss)
+            if first:
+                page.add_init_script(first)
             page.goto(address + anchor)
+            if page.locator("#panel").count():  # A Run's report unpacks its texts after it has loaded.
+                page.wait_for_selector("#panel > :not(noscript)", state="attached")
             return tab
 
         with contextlib.closing(browser):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from burnish.api.contest import Contest
 from burnish.api.lab import RunLab
 from burnish.api.standings import tally
+from burnish.api.survey import Surveyor
 from burnish.core.errors import Halt, SetupError, Stopped, Waiting
 from burnish.core.metrics import StepMetrics
 from burnish.core.plain import from_plain
@@ -41,6 +42,8 @@ class Campaign:
         self._began = crew.clock() - (run.journal.note("elapsed_s") or 0.0)
         self._labs = contextlib.ExitStack()
         buckets = range(len(run.journal.problem.buckets))
+        self._all_labs: list[RunLab] = []
+        self._finished: Result | None = None
         # With several buckets, only the Program that holds all their winners meets every baseline.
         self._contests = [
             Contest(self._lab(i, len(buckets) == 1), self._save_unfinished, self._labs) for i in buckets
@@ -55,7 +58,7 @@ class Campaign:
             try:
                 return asyncio.run(self._supervise())
             except KeyboardInterrupt:
-                return self._save("stopped", f"The Run was interrupted. {self._worth()}")
+                return self._finished or self._save("stopped", f"The Run was interrupted. {self._worth()}")
             except SetupError as error:
                 with contextlib.suppress(DiskFull):  # The first cause is the one to show.
                     self._save("stopped", f"{error} {self._worth()}")
@@ -63,17 +66,21 @@ class Campaign:
 
     async def _supervise(self) -> Result:
         work = asyncio.create_task(self._work())
-        cap, recorded = self._settings.budget.max_time, self._elapsed_s
+        recorded = self._elapsed_s
         try:
             while not (await asyncio.wait([work], timeout=_TICK_S))[0]:
                 if self._crew.cancelled.is_set():
                     raise Stopped("The Run was interrupted.")
-                if cap is not None and self._elapsed_s >= cap:
+                if self._is_out_of_time:
+                    cap = self._settings.budget.max_time
                     raise Stopped(f"The time cap of {cap:g} s was reached; raise --max-time to go on.")
                 if self._elapsed_s > recorded + 2:
                     with contextlib.suppress(DiskFull):  # Raising would cancel calls that are paid for.
                         self._run.journal.set_note("elapsed_s", recorded := self._elapsed_s)
-            return work.result()
+            if (result := work.result()).status in ("improved", "unchanged"):
+                self._finished = result
+                await self._survey()
+            return result
         except Halt as halt:
             outcome = halt
         finally:
@@ -105,6 +112,16 @@ class Campaign:
         remarks = dict.fromkeys(text for contest in self._contests for text in contest.lab.remarks)
         asides = [*self._first.refused[-1:], *self._unread(), *remarks, *[str(halt)] * bool(halt)]
         return self._save(status, " ".join([summary, *asides]))
+
+    async def _survey(self) -> None:
+        """It is no reason to start a device, so a sitting that the journal has answered goes without."""
+        if self._best and any(lab.has_used_device for lab in self._all_labs):
+            await Surveyor(self._first.lab, self._best.program).take(self._why_to_end)
+
+    def _why_to_end(self) -> str | None:
+        if self._crew.cancelled.is_set():
+            return "The Run was interrupted."
+        return "The time cap was reached." if self._is_out_of_time else None
 
     async def _judge_together(self) -> None:
         """One file holds every bucket's winner, and is judged at each. A winner that loses there leaves."""
@@ -155,6 +172,7 @@ class Campaign:
 
     def _lab(self, bucket: int, every_baseline: bool) -> RunLab:
         lab = RunLab(self._run, self._crew, self._asker, self._progress, bucket, every_baseline)
+        self._all_labs.append(lab)
         return self._labs.enter_context(lab)
 
     def _seconds_for(self, done: int) -> float | None:
@@ -231,6 +249,10 @@ class Campaign:
     @property
     def _elapsed_s(self) -> float:
         return self._crew.clock() - self._began
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        return (cap := self._settings.budget.max_time) is not None and self._elapsed_s >= cap
 
 
 def _bucket_result(label: str, facts: Facts, winner: Program | None, verdict: Verdict) -> BucketResult:

@@ -54,6 +54,9 @@ def examine(device: str | None = None) -> Checkup:
             "--llm PROVIDER:MODEL needs it. Run: pip install 'pydantic-ai-slim[openai,anthropic,google]'",
         ),
         "llm keys": _keys(),
+        "charts": _package(
+            "matplotlib", (3, 8), "Only the charts of reports need it. Run: pip install 'matplotlib>=3.8'"
+        ),
         "mcp": _package("mcp", (2, 4), "Only `burnish mcp` needs it. Run: pip install 'mcp>=2.4,<3'"),
     }
     return Checkup(not any(f.required and f.fix for f in findings.values()), findings)

@@ -5,7 +5,7 @@ import functools
 import re
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from burnish.api.journaled_lab import JournaledLab
 from burnish.core.plain import from_plain
@@ -16,9 +16,11 @@ from burnish.core.result import Part, Progress
 from burnish.core.steps import KERNELS
 from burnish.core.verdict import Judged
 from burnish.llm.asker import Asker
-from burnish.places.devices import AnyCrew
+from burnish.places.devices import AnyCrew, AnyStation
 from burnish.runs.choices import Choices
 from burnish.runs.run import Run
+
+T = TypeVar("T")
 
 
 class RunLab(JournaledLab):
@@ -44,6 +46,7 @@ class RunLab(JournaledLab):
         self._progress = progress
         self._working = threading.Lock()
         self._stage = ""
+        self.has_used_device = False
         self._best_speedup: float | None = None
 
     @property
@@ -69,10 +72,19 @@ class RunLab(JournaledLab):
             await self._in_thread(station.retire)
         self._station, self._is_open, self._abandoned = None, False, False
 
+    async def at_station(self, work: Callable[[AnyStation], T]) -> T:
+        """Unlike the rest, it is not journaled."""
+        return await self._in_thread(lambda: work(self.open_judge()))
+
     async def study(self) -> None:
         if self.note("facts") is None:
             self.announce("studying the reference")
             await super().study()
+
+    def open_judge(self) -> AnyStation:
+        station = super().open_judge()
+        self.has_used_device = True
+        return station
 
     def announce(self, stage: str) -> None:
         self._stage = stage

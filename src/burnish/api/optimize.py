@@ -11,6 +11,7 @@ from burnish.api.additions import Added, Additions
 from burnish.api.campaign import Campaign
 from burnish.api.config import resumed_settings
 from burnish.api.opening import Given, opened
+from burnish.api.report import leave_report
 from burnish.core.errors import ProblemError, SetupError, UsageError
 from burnish.core.plain import from_plain
 from burnish.core.problem import Environment, Facts, Problem
@@ -18,9 +19,9 @@ from burnish.core.result import Progress, Result
 from burnish.core.settings import Settings
 from burnish.feedback.retrieval import require_documents
 from burnish.llm.asker import preflight
-from burnish.places.devices import Devices, devices_for, with_room
+from burnish.places.devices import Devices, between_timings, devices_for, with_room
 from burnish.problems.hub.naming import hub_name
-from burnish.runs.run import MODEL, RESULT, Run, read_model, read_result, require_intact
+from burnish.runs.run import MODEL, REPORT, RESULT, Run, read_model, read_result, require_intact
 
 Listener = Callable[[Progress], None]
 
@@ -86,6 +87,8 @@ def resume(
         additions.check(settings)
         added, finished = additions.read(run.journal.problem), _finished(folder)
         if finished and settings == run.journal.settings and not added.is_new_to(run.journal):
+            if not (folder / REPORT).exists():
+                leave_report(run, finished)
             return finished
         check_agents(settings)
         require_intact(run.journal.problem)
@@ -134,11 +137,14 @@ def _finished(folder: Path) -> Result | None:
 def conduct(run: Run, devices: Devices, progress: Listener | None) -> Result:
     """A Run that is crowded out of its device starts again, and the journal keeps the work."""
     listener = progress or (lambda _: None)
-    return with_room(
+    result = with_room(
         devices,
         lambda crew: Campaign(run, crew, listener).conduct(),
         lambda: listener(Progress("out of memory; waiting for a larger share of the device")),
     )
+    if result.status != "waiting":  # It is resumed after every round of replies, and that must stay quick.
+        leave_report(run, result, between_timings(devices))
+    return result
 
 
 def check_agents(settings: Settings) -> None:

@@ -15,7 +15,7 @@ from burnish.api.session_desk import Desk
 from burnish.core.errors import Stopped, UsageError
 from burnish.core.result import Progress
 from burnish.places.devices import Devices, devices_for
-from burnish.runs.run import MODEL, RESULT, Run, require_intact
+from burnish.runs.run import MODEL, REPORT, RESULT, Run, require_intact
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ class Session:
         folder, machine = self._current()
         self._release()
         result = resume(folder, {}, machine=machine, progress=self._hear)
-        return Outcome.of(result, folder / MODEL, folder / RESULT)
+        return Outcome.of(result, folder / MODEL, folder / RESULT, folder / REPORT)
 
     def _current(self) -> tuple[Path, Devices]:
         if self._folder is None or self._machine is None:

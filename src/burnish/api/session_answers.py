@@ -133,11 +133,15 @@ class Outcome:
     model: str
     result: str
     speedup: dict[str, Ratio] = field(default_factory=dict)
+    report: str | None = None
 
     @classmethod
-    def of(cls, result: Result, model: Path, details: Path) -> Self:
+    def of(cls, result: Result, model: Path, details: Path, report: Path) -> Self:
         reason, speedup = bounded(result.reason, 3000, 1000), result.speedup or {}
-        return cls(result.status, reason, result.origin, result.applied, str(model), str(details), speedup)
+        page = str(report) if report.exists() else None
+        return cls(
+            result.status, reason, result.origin, result.applied, str(model), str(details), speedup, page
+        )
 
 
 def few(notes: tuple[str, ...] | list[str]) -> tuple[str, ...]:

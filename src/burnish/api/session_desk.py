@@ -39,6 +39,7 @@ class Desk:
             asker = Asker(run, run.journal.settings)
             is_whole = len(run.journal.problem.buckets) == 1
             self._lab = stack.enter_context(RunLab(run, crew, asker, progress, 0, is_whole))
+            self._lab.on_verdicts = lambda _: run.drop_report()
             self._wait(self._lab.study())
             self._resources = stack.pop_all()
 

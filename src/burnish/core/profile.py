@@ -123,6 +123,24 @@ class Roofline:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """What a finished Run measures for its report. The times of whole calls are the final judgement's."""
+
+    before: Timeline | None = None
+    after: Timeline | None = None
+    """None too where the reference is the winner."""
+    work: Work | None = None
+    peaks: Peaks | None = None
+    missing: tuple[str, ...] = ()
+    """Why a part is absent."""
+
+    @staticmethod
+    def key(winner: str) -> str:
+        """Of its note in the journal, by the Program's id."""
+        return f"survey/{winner}"
+
+
+@dataclass(frozen=True)
 class Profile:
     """A Program that is wrong or does not run has only its status, reason and log."""
 

@@ -126,7 +126,7 @@ class Entrant:
                 "The Program does more work on other values than on those that it was timed with."
             )
 
-    def trace(self) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
+    def trace(self, alone: bool = False) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
         """Where a call's time goes, or None once it has failed. It must not be timed afterwards."""
         sitting = self._sitting
         if self.failure is None:
@@ -134,9 +134,14 @@ class Entrant:
                 sitting.start_recording(inspection.PROFILER_S)
                 (shape,) = sitting.stage([0])
                 calls = max(1, min(_MOST_TRACED_CALLS, int(_TRACED_S / max(self.call_s, 1e-6))))
-                timeline, modules = sitting.call(
-                    "trace", extra_s=inspection.PROFILER_S, weights=sitting.weights, shape=shape, calls=calls
-                )
+                with sitting.alone() if alone else contextlib.nullcontext():
+                    timeline, modules = sitting.call(
+                        "trace",
+                        extra_s=inspection.PROFILER_S,
+                        weights=sitting.weights,
+                        shape=shape,
+                        calls=calls,
+                    )
                 return from_plain(Timeline, timeline), tuple(from_plain(ModuleTime, row) for row in modules)
         return None
 

@@ -34,21 +34,28 @@ _LAUNCHES = 100
 
 
 class Gauge:
-    def measure(self, problem: dict[str, Any], device: str, precision: str) -> dict[str, Any]:
+    def study(self, problem: dict[str, Any], device: str, precision: str) -> dict[str, Any]:
+        """The work, its operations by module, and the number formats that its products may use."""
         torch.set_grad_enabled(False)
         self._reference = Reference(from_plain(Problem, problem), device)
         self._device = self._reference.device
         self._stopwatch = Stopwatch(self._device)
         work, by_module, native = self._study(halved=precision in _HALVES)
         torch.cuda.empty_cache()
+        # A contract allows 16 bits and does not demand them, and many CPUs are slower with them.
+        formats = list(dict.fromkeys([native, _HALVES.get(precision, native)]))
+        return {"work": to_plain(work), "operations": by_module, "formats": formats}
+
+    def peaks(self, formats: list[str]) -> Any:
+        """Follows `study`, and needs the machine to itself."""
         if not self._stopwatch.on_gpu:
             spread_threads()
         launch_s = statistics.median(self._seconds(torch.ones(1, device=self._device).neg_, _LAUNCHES))
-        # A contract allows 16 bits and does not demand them, and many CPUs are slower with them.
-        rates = {name: self._rate(name) for name in dict.fromkeys([native, _HALVES.get(precision, native)])}
+        rates = {name: self._rate(name) for name in formats}
         best = max(rates, key=rates.__getitem__)
         peaks = Peaks(rates[best], best, self._bandwidth(), 1e3 * launch_s)
-        return {"work": to_plain(work), "peaks": to_plain(peaks), "operations": by_module}
+        torch.cuda.empty_cache()  # Before other Runs wake, and need the memory.
+        return to_plain(peaks)
 
     def _study(self, halved: bool) -> tuple[Work, dict[str, int], str]:
         """The work, its operations by module, and the fastest number format that the reference uses."""

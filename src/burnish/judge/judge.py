@@ -9,11 +9,12 @@ from typing import Self
 
 from burnish.core.errors import ProblemError, Stopped
 from burnish.core.problem import Problem
-from burnish.core.profile import ModuleTime, Timeline
+from burnish.core.profile import ModuleTime, Peaks, Timeline, Work
 from burnish.core.program import Program
 from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Verdict
+from burnish.judge import profiling
 from burnish.judge.baselines import Baselines
 from burnish.judge.entrant import Entrant
 from burnish.judge.exam import Exam
@@ -97,6 +98,12 @@ class Judge:
             if not entrant.was_killed or self._abandoned.is_set():
                 break
         return traced
+
+    def trace_alone(self, program: Program) -> Timeline | str:
+        return profiling.trace_alone(self._exam, program)
+
+    def gauge(self) -> tuple[Work, Peaks]:
+        return profiling.gauge(self._exam)[:2]
 
     def judge(self, programs: Sequence[Program], final: bool = False) -> list[Verdict]:
         """In a search, times against eager. `final` means fresh processes, more rounds, every baseline."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+import weakref
 from collections.abc import Mapping, Sequence
 
 from burnish.core.errors import ProblemError, SetupError
@@ -13,11 +14,13 @@ from burnish.core.settings import JudgeSettings
 from burnish.judge.entrant import Entrant
 from burnish.judge.exam import Exam
 from burnish.judge.timing import race
-from burnish.workers.machine import Crew
+from burnish.workers.machine import Crew, Machine
 from burnish.workers.worker import WorkerFailure
 
 _ROUNDS = 15
 _GAUGE_TIMEOUT_S = 1800
+_peaks: weakref.WeakKeyDictionary[Machine, dict[tuple[str, ...], Peaks]] = weakref.WeakKeyDictionary()
+"""By number formats. Measuring them pauses every Run on the machine, so a bench does it once."""
 
 
 def bare_reference(problem: Problem) -> Program:
@@ -41,7 +44,7 @@ def take_profile(crew: Crew, problem: Problem, program: Program | None, settings
         return dataclasses.replace(bare, status=failure.status, reason=failure.reason, log=failure.log)
     assert traced is not None
     (timeline, modules), time_ms = traced, statistics.median(rounds_ms)
-    work, peaks, operations = _gauge(exam)
+    work, peaks, operations = gauge(exam)
     roofline = Roofline.of(work, peaks, time_ms)
     return dataclasses.replace(
         bare,
@@ -67,23 +70,40 @@ def _unmeasured(exam: Exam, program: Program | None) -> Profile:
     return passed
 
 
-def _gauge(exam: Exam) -> tuple[Work, Peaks, dict[str, int]]:
-    device = exam.facts.environment.device
-    worker = exam.crew.spawn("burnish.judge.gauge:Gauge")
+def gauge(exam: Exam) -> tuple[Work, Peaks, dict[str, int]]:
+    """The reference's work, the device's peaks, and the operations by module."""
+    crew, device = exam.crew, exam.facts.environment.device
+    known = _peaks.setdefault(crew.machine, {})
+    worker = crew.spawn("burnish.judge.gauge:Gauge")
+    given = {"problem": to_plain(exam.problem), "device": device, "precision": exam.settings.precision}
     try:
-        found = worker.call(
-            "measure",
-            timeout=_GAUGE_TIMEOUT_S,
-            problem=to_plain(exam.problem),
-            device=device,
-            precision=exam.settings.precision,
-        )
+        with crew.building():
+            found = worker.call("study", timeout=_GAUGE_TIMEOUT_S, **given)
+        if (formats := tuple(found["formats"])) not in known:
+            with crew.exclusive():
+                worker.wake()
+                known[formats] = from_plain(
+                    Peaks, worker.call("peaks", timeout=_GAUGE_TIMEOUT_S, formats=formats)
+                )
     except WorkerFailure as failure:
         if failure.kind == "raised":
             raise RuntimeError(f"Measuring the roofline failed:\n{worker.log_tail()}") from failure
         cause = str(failure).partition("\n")[0].rstrip(".")
         raise SetupError(f"The roofline cannot be measured: {cause}. Free {device} and try again.") from None
-    return from_plain(Work, found["work"]), from_plain(Peaks, found["peaks"]), found["operations"]
+    finally:
+        crew.dismiss(worker)
+    return from_plain(Work, found["work"]), known[formats], found["operations"]
+
+
+def trace_alone(exam: Exam, program: Program) -> Timeline | str:
+    """With every other worker paused, since their kernels would stretch this one's. A text says why not."""
+    entrant = Entrant(exam, program)
+    try:
+        entrant.qualify()
+        traced = entrant.trace(alone=True)
+    finally:
+        entrant.dismiss()
+    return traced[0] if traced else entrant.failure.reason if entrant.failure else ""
 
 
 def _with_operations(modules: Sequence[ModuleTime], operations: Mapping[str, int]) -> tuple[ModuleTime, ...]:

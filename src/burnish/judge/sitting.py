@@ -121,6 +121,14 @@ class Sitting:
         with self.exam.crew.machine.quiet:
             self.call("start_recording", extra_s=extra_s)
 
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """Pauses every other worker of the machine."""
+        with self.exam.crew.exclusive():
+            assert self._worker is not None
+            self._worker.wake()
+            yield
+
     def pick(self, count: int) -> list[int]:
         """Random probes, each differing from the one before it."""
         total, picked = self.exam.paper.probes[self.weights] - self.held_back, []

@@ -4,6 +4,7 @@ One card is a `Machine`, with a `Crew` for each Run and a `Station` for each Pro
 with a `Team` and a `Spread`. Only this module tells them apart.
 """
 
+import contextlib
 import importlib.metadata
 import importlib.util
 from collections.abc import Callable
@@ -57,6 +58,11 @@ def crew_on(devices: Devices) -> AnyCrew:
 def remarks_on(crew: AnyCrew) -> tuple[str, ...]:
     """Which cards are left out, and why."""
     return crew.machine.roster.remarks if isinstance(crew, Team) else ()
+
+
+def between_timings(devices: Devices) -> contextlib.AbstractContextManager[object]:
+    """For long work in the driver, which would take a core from a race. Several cards never rest together."""
+    return contextlib.nullcontext() if isinstance(devices, Pool) else devices.quiet
 
 
 def with_room(

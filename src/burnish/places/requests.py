@@ -95,6 +95,10 @@ def answer(station: Station, request: Request) -> Any:
             return to_plain(station.try_regions([from_plain(Region, region) for region in given["regions"]]))
         case "trace":
             return to_plain(station.trace(from_plain(Program, given["program"])))
+        case "trace_alone":
+            return to_plain(station.trace_alone(from_plain(Program, given["program"])))
+        case "gauge":
+            return to_plain(station.gauge())
         case "report":
             judged = given["judged"] and from_plain(Judged, given["judged"])
             return to_plain(station.report(given["channel"], judged, from_plain(Facts, given["facts"])))

@@ -9,7 +9,7 @@ from typing import Any, Self
 from burnish.core.feedback import Channel, Findings
 from burnish.core.plain import from_plain, to_plain
 from burnish.core.problem import Facts, Problem
-from burnish.core.profile import ModuleTime, Timeline
+from burnish.core.profile import ModuleTime, Peaks, Timeline, Work
 from burnish.core.program import Program
 from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
@@ -54,6 +54,15 @@ class Spread:
         if (found := self._ask("trace", anywhere=True, program=program)) is None:
             return None
         return from_plain(Timeline, found[0]), tuple(from_plain(ModuleTime, module) for module in found[1])
+
+    def trace_alone(self, program: Program) -> Timeline | str:
+        """At the home, like `gauge`, since both are set against the final judgement's times."""
+        found = self._ask("trace_alone", program=program)
+        return found if isinstance(found, str) else from_plain(Timeline, found)
+
+    def gauge(self) -> tuple[Work, Peaks]:
+        work, peaks = self._ask("gauge")
+        return from_plain(Work, work), from_plain(Peaks, peaks)
 
     def report(self, channel: Channel, judged: Judged | None, facts: Facts) -> Findings:
         if channel == "analyzer":

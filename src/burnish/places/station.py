@@ -9,7 +9,7 @@ from burnish.core.errors import SetupError
 from burnish.core.feedback import Channel, Findings
 from burnish.core.plain import to_plain
 from burnish.core.problem import Facts, Problem
-from burnish.core.profile import ModuleTime, Timeline
+from burnish.core.profile import ModuleTime, Peaks, Timeline, Work
 from burnish.core.program import Program
 from burnish.core.region import Region, Trial
 from burnish.core.settings import JudgeSettings
@@ -63,6 +63,12 @@ class Station:
 
     def trace(self, program: Program) -> tuple[Timeline, tuple[ModuleTime, ...]] | None:
         return self._open().trace(program)
+
+    def trace_alone(self, program: Program) -> Timeline | str:
+        return self._open().trace_alone(program)
+
+    def gauge(self) -> tuple[Work, Peaks]:
+        return self._open().gauge()
 
     def report(self, channel: Channel, judged: Judged | None, facts: Facts) -> Findings:
         """`facts` are the Run's, since not every channel needs the device."""

@@ -29,7 +29,7 @@ def audit_view(report: AuditReport) -> View:
         status = literal(part.status, f"bold {_STYLES[part.status]}")
         view += [literal("")] * bool(view) + [literal("") + status + literal(f": {subject}: {part.reason}")]
         view += fact_table(defect_facts(part.defects) + [("Note", note) for note in part.notes])
-        view += _catch_table(part.probes)
+        view += catch_table(part.probes)
     return view
 
 
@@ -37,7 +37,7 @@ def defect_facts(defects: Sequence[Defect]) -> list[Fact]:
     return [("Defect", f"{defect.kind}: {defect.text}") for defect in defects]
 
 
-def _catch_table(rows: Sequence[Catches]) -> View:
+def catch_table(rows: Sequence[Catches]) -> View:
     plants = [plant for plant in _TITLES if any(plant in row.caught + row.missed for row in rows)]
     cells = [(literal(row.probe), *(_cell(row, plant) for plant in plants)) for row in rows]
     header = ("planted wrong answer, by probe", *(_TITLES[plant] for plant in plants))

@@ -11,7 +11,7 @@ from burnish.report.verdict import Fact, fact_table, headline, log_view
 _ROWS = 12
 _NAME_WIDTH = 72
 _CLUTTER = re.compile(r"^void |\b(?:at::native|at|std|c10)::|\(anonymous namespace\)::")
-_BOUNDS = {"operations": "operations", "bytes": "memory traffic", "launch": "one launch"}
+BOUNDS = {"operations": "operations", "bytes": "memory traffic", "launch": "one launch"}
 
 
 def profile_view(profile: Profile) -> View:
@@ -27,19 +27,19 @@ def profile_view(profile: Profile) -> View:
         literal(subject, "bold")
         + literal(
             f": {units.milliseconds(time_ms)} a call, {units.times(roofline.distance)} the floor of "
-            f"{units.milliseconds(roofline.floor_ms)}, which is set by {_BOUNDS[roofline.bound]}."
+            f"{units.milliseconds(roofline.floor_ms)}, which is set by {BOUNDS[roofline.bound]}."
         ),
-        *_kernel_table(timeline.kernels, unit),
+        *kernel_table(timeline.kernels, unit),
         *_module_table(profile.modules, unit),
-        *fact_table(_timeline_facts(timeline, time_ms, unit)),
-        *_roofline_table(roofline),
+        *fact_table(timeline_facts(timeline, time_ms, unit)),
+        *roofline_table(roofline),
         *fact_table(closing + [("Note", note) for note in profile.notes]),
     ]
 
 
-def _kernel_table(kernels: Sequence[KernelTime], unit: str) -> View:
-    rows = [_cells(_short(row.name), row.count, row.time_ms, row.share) for row in kernels[:_ROWS]]
-    if rest := kernels[_ROWS:]:
+def kernel_table(kernels: Sequence[KernelTime], unit: str, most: int = _ROWS) -> View:
+    rows = [_cells(short_name(row.name), row.count, row.time_ms, row.share) for row in kernels[:most]]
+    if rest := kernels[most:]:
         rows.append(_rest(rest, sum(row.count for row in rest)))
     return [literal(""), table((unit, "count", "time", "share"), rows, right=(1, 2, 3))] if rows else []
 
@@ -66,7 +66,7 @@ def _rest(rows: Sequence[KernelTime | ModuleTime], count: int) -> list[str]:
     )
 
 
-def _timeline_facts(timeline: Timeline, time_ms: float, unit: str) -> list[Fact]:
+def timeline_facts(timeline: Timeline, time_ms: float, unit: str) -> list[Fact]:
     gaps, on_gpu = timeline.gaps, unit == "kernel"
     busy = f"{units.milliseconds(timeline.busy_ms)} in "
     busy += units.counted(sum(row.count for row in timeline.kernels), unit)
@@ -76,7 +76,7 @@ def _timeline_facts(timeline: Timeline, time_ms: float, unit: str) -> list[Fact]
     idle = "none"
     if gaps.longest_before is not None:
         idle = f"{units.milliseconds(gaps.time_ms)} in {units.counted(gaps.count, 'gap')}; the longest is "
-        idle += f"{units.milliseconds(gaps.longest_ms)}, before {_short(gaps.longest_before)}"
+        idle += f"{units.milliseconds(gaps.longest_ms)}, before {short_name(gaps.longest_before)}"
     facts = [
         ("Traced call", f"{units.milliseconds(timeline.traced_ms)}, with the profiler's own cost"),
         (f"Before the first {unit}", f"{units.milliseconds(timeline.lead_ms)} on the host"),
@@ -97,7 +97,7 @@ def _timeline_facts(timeline: Timeline, time_ms: float, unit: str) -> list[Fact]
     ]
 
 
-def _roofline_table(roofline: Roofline) -> View:
+def roofline_table(roofline: Roofline) -> View:
     work, peaks = roofline.work, roofline.peaks
     cells = {
         "operations": (_flop(work.operations), f"{_flop(peaks.operations_per_s)}/s in {peaks.number_format}"),
@@ -115,7 +115,7 @@ def _flop(count: float | None) -> str:
     return units.metric(count, "FLOP") if count else units.MISSING
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     """A C++ kernel's name can fill several lines. The JSON has all of it."""
     name = _CLUTTER.sub("", name)
     return name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 3] + "..."

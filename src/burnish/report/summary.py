@@ -1,5 +1,6 @@
 """The closing summary of a Run."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,33 +8,39 @@ from pathlib import Path
 from burnish.core.papers import PAPER_CHECKS
 from burnish.core.problem import CONSTANTS
 from burnish.core.result import Contribution, Result
+from burnish.core.verdict import Ratio
 from burnish.report import units
 from burnish.report.audit import defect_facts
 from burnish.report.terminal import View, literal, table
 from burnish.report.verdict import Fact, bucket_table, fact_table, headline, measured_facts, speed_table
+from burnish.runs.run import REPORT
 
 _MOST_PARTS = 8
 
 
 def summary(result: Result, folder: Path) -> View:
-    speedup = dict(result.speedup or {})
-    if result.origin == "reference":
-        speedup.pop("eager", None)  # The reference is eager: that ratio is only noise, and reads as a claim.
+    report = [("Report", str(folder / REPORT))] * os.path.isfile(folder / REPORT)
     return [
         headline(result.status, f"{result.problem}: {result.reason}"),
         *(
             bucket_table(result.verdict)
             if result.verdict and result.buckets
-            else speed_table(speedup, result.verdict)
+            else speed_table(claimed_speedups(result), result.verdict)
         ),
-        *_gain_table(result.contributions),
-        *fact_table(_facts(result)),
+        *gain_table(result.contributions),
+        *fact_table(_facts(result) + report),
         literal(""),
         *_next_step(result, folder),
     ]
 
 
-def _gain_table(contributions: Sequence[Contribution]) -> View:
+def claimed_speedups(result: Result) -> dict[str, Ratio]:
+    """The reference is eager, so its ratio over eager is only noise, and would read as a claim."""
+    found = result.speedup or {}
+    return {name: ratio for name, ratio in found.items() if name != "eager" or result.origin != "reference"}
+
+
+def gain_table(contributions: Sequence[Contribution]) -> View:
     rows = []
     for index, part in enumerate(contributions):
         if part.gain:
@@ -47,7 +54,8 @@ def _gain_table(contributions: Sequence[Contribution]) -> View:
     return [literal(""), table(("from", "gain", "95% interval", "applied"), rows, right=(1,))] if rows else []
 
 
-def _facts(result: Result) -> list[Fact]:
+def applied_facts(result: Result) -> list[Fact]:
+    """What the table of gains leaves unsaid."""
     in_table = {step for part in result.contributions for step in part.steps}
     applied = [step for step in result.applied if step not in in_table]
     facts = [("Applied", "\n".join(applied))] if applied else []
@@ -56,10 +64,11 @@ def _facts(result: Result) -> list[Fact]:
     if refused := [f"{part.module}: {part.uncaptured}" for part in result.parts[1:] if part.uncaptured]:
         more = [f"and {len(refused) - _MOST_PARTS} more, in result.json"] * (len(refused) > _MOST_PARTS)
         facts.append(("Not captured", "\n".join(refused[:_MOST_PARTS] + more)))
-    if result.verdict:
-        facts += measured_facts(result.verdict)
-    if result.audit:
-        facts += defect_facts(result.audit.defects)
+    return facts
+
+
+def setting_facts(result: Result) -> list[Fact]:
+    facts = []
     if result.needs_compiler:
         first_call = result.verdict.first_call_s if result.verdict else None
         cost = "" if first_call is None else f", which took {units.duration(first_call)} here"
@@ -69,6 +78,15 @@ def _facts(result: Result) -> list[Fact]:
         facts.append(("Device", units.hardware(result.environment)))
     effort = (units.duration(result.elapsed_s), units.spending(result.queries, result.cost_usd))
     return [*facts, ("Search", ", ".join(filter(None, effort)))]
+
+
+def _facts(result: Result) -> list[Fact]:
+    return [
+        *applied_facts(result),
+        *(measured_facts(result.verdict) if result.verdict else ()),
+        *defect_facts(result.audit.defects if result.audit else ()),
+        *setting_facts(result),
+    ]
 
 
 def _next_step(result: Result, folder: Path) -> View:

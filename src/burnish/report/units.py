@@ -60,11 +60,13 @@ def spending(queries: int, cost_usd: float | None) -> str:
     """Empty while no model has been asked."""
     if not queries:
         return ""
+    return f"{counted(queries, 'query', 'queries')}, {dollars(cost_usd)}"
+
+
+def dollars(cost_usd: float | None) -> str:
     if cost_usd is None:
-        price = "unpriced"
-    else:
-        price = f"${cost_usd:.4f}" if 0 < cost_usd < 0.1 else f"${cost_usd:.2f}"
-    return f"{counted(queries, 'query', 'queries')}, {price}"
+        return "unpriced"
+    return f"${cost_usd:.4f}" if 0 < cost_usd < 0.1 else f"${cost_usd:.2f}"
 
 
 def hardware(environment: Environment) -> str:

@@ -25,6 +25,7 @@ from burnish.runs.reserve import Reserve
 JOURNAL = "journal.db"
 MODEL = "model.py"
 RESULT = "result.json"
+REPORT = "report.html"
 _LOCK = ".lock"
 
 
@@ -118,7 +119,13 @@ class Run:
         # A Result that was read from an older Run is written with today's keys.
         text = strict_json.dumps(dataclasses.replace(result, format=FORMAT), indent=2) + "\n"
         texts = {**(others or {}), MODEL: source, RESULT: text}
+        self.drop_report()
         disk.write_atomically({self.folder / name: text for name, text in texts.items()})
+
+    def drop_report(self) -> None:
+        """For when the Run moves on, so that no report describes what it was."""
+        with contextlib.suppress(OSError):
+            (self.folder / REPORT).unlink()
 
     def close(self) -> None:
         if not self._lock.closed:

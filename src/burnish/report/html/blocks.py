@@ -1,6 +1,9 @@
 """What a Section is made of. Plain text is always escaped; what these functions return is not."""
 
+import base64
 import functools
+import gzip
+import json
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any, Literal
@@ -69,6 +72,13 @@ def beside(*columns: Markup | Sequence[Markup]) -> Markup:
 
 def folded(summary: str, *blocks: Markup) -> Markup:
     return _macro("folded", summary, blocks) if any(blocks) else Markup()
+
+
+def packed(name: str, value: Any) -> Markup:
+    """Data for the page's script, in the element with that id: JSON, gzipped, in base 64."""
+    text = json.dumps(value, separators=(",", ":"), allow_nan=False)
+    content = base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
+    return Markup('<script type="text/plain" id="{}">{}</script>').format(name, content)
 
 
 def fragment(template: str, **values: Any) -> Markup:

@@ -129,17 +129,21 @@ def staircases(
     x_tick: Format = "{:g}".format,
     y_tick: Format = multiple,
     whole_x: bool = False,
+    dots: Sequence[tuple[float, float]] = (),
 ) -> Markup:
-    """Each value holds until the next point. A dot marks the first, and each change."""
+    """Each value holds until the next point. A dot marks the first, and each change. `dots` lie behind."""
     if not (points := [point for line in series.values() for point in line]):
         return Markup()
     tones = {name: SERIES[index % len(SERIES)] for index, name in enumerate(series)}
 
     def draw(axes: "Axes") -> None:
-        xs, ys = zip(*points, strict=True)
+        xs, ys = zip(*points, *dots, strict=True)
         scale(axes.xaxis, min(xs), max(xs), x_tick, whole=whole_x)
         scale(axes.yaxis, min(ys), max(ys), y_tick)
         axes.set(xlabel=printable(x_axis), ylabel=printable(y_axis))
+        axes.plot(
+            [x for x, _ in dots], [y for _, y in dots], "o", color=COLORS["muted"], alpha=0.45, ms=3, mew=0
+        )
         for name, line in series.items():
             changes = [i for i, (_, y) in enumerate(line) if not i or y != line[i - 1][1]]
             color = COLORS[tones[name]]

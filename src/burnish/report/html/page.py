@@ -2,10 +2,8 @@
 
 import base64
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from markupsafe import Markup
 
@@ -29,9 +27,8 @@ def render_page(
     kind: str,
     status: str = "",
     script: str = "",
-    data: Any = None,
 ) -> str:
-    """`kind` is the small line above the title. `script` names an asset, which finds `data` in `#data`."""
+    """`kind` is the small line above the title. `script` is the path of one within the package."""
     style = Markup(asset("report/html/style.css"))
     code = Markup(asset(script) if script else "")
     allowed = f"; script-src {_digest(code)}" if code else ""
@@ -46,8 +43,6 @@ def render_page(
         f"style-src {_digest(style)}{allowed}",
         style=style,
         script=code,
-        # With no "<" in it, the text can neither end its element nor open a comment.
-        data=Markup(json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")),
         no_charts=canvas.absence(),
     )
     return str(page).encode(errors="replace").decode()
