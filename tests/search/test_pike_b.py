@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import re
 import signal
 import subprocess
@@ -12,8 +13,17 @@ import pytest
 from burnish.core.errors import BudgetSpent, Stopped, Waiting
 from burnish.core.problem import Problem
 from burnish.core.program import Program
-from burnish.core.settings import Budget, LlmSettings, PikeSettings, Settings
+from burnish.core.settings import (
+    Budget,
+    FeedbackPolicy,
+    FeedbackSettings,
+    LlmSettings,
+    PikeSettings,
+    Settings,
+    Use,
+)
 from burnish.core.verdict import Judged, Ratio, Verdict
+from burnish.llm.endpoint import roles_used
 from burnish.runs.run import Run
 from burnish.search.pike_b import PikeB
 from tests.search.fake_lab import FakeLab, program
@@ -190,6 +200,7 @@ def test_cancelling_ends_every_candidate(run):
 def test_after_a_kill_no_answered_query_is_sent_again_and_the_cap_holds(tmp_path):
     script = """
 import os, pathlib, signal, sys
+from burnish.llm.endpoint import roles_used
 from burnish.runs.run import Run
 from tests.search.test_pike_b import FakeLab, moody, settings
 
@@ -234,6 +245,27 @@ def test_each_role_gets_its_channels_on_the_program_that_it_is_shown(run, start)
         ["<debugger on 0.0>", "<notes on 0.0>"],
         ["<analyzer on 3.0>", "<profiler on 3.0>", "<notes on 3.0>"],
     ]
+
+
+def test_a_policy_sets_channels_forms_and_order_by_verdict_but_yields_to_off_and_keeps_notes(run):
+    policy = FeedbackPolicy(
+        correct=(Use("analyzer", weight=0.6), Use("debugger"), Use("profiler", "summary", 0.9)),
+        failed=(Use("analyzer"),),
+    )
+    given = settings(4, candidates=1, brainstorm=False)
+    given = dataclasses.replace(given, feedback=FeedbackSettings(debugger="off", policy=policy))
+    replies = by_id({"r01-c01": program(None), "r01-c01-fix1": program(3)})
+    lab = FakeLab(
+        run, given, lambda q: "<brief on it>" if q.role == "summariser" else replies(q), reports=telling
+    )
+    lab.search()
+    assert [re.findall(r"<\w+ on .*>", query.prompt) for query in lab.asked.values()] == [
+        ["<profiler on the reference>", "<notes on the reference>"],
+        ["<analyzer on 0.0>", "<notes on 0.0>"],
+        ["<profiler on 3.0>"],
+        ["<brief on it>", "<analyzer on 3.0>", "<notes on 3.0>"],
+    ]
+    assert "summariser" in roles_used(given)
 
 
 def test_edits_lead_the_seeds_of_the_next_round_and_a_broken_one_is_repaired(run):

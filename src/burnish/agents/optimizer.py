@@ -18,6 +18,7 @@ def query(
     peers: Sequence[Judged] = (),
     inspirations: Sequence[Judged] = (),
     has_fixer: bool = True,
+    plan: str = "",
 ) -> Query:
     """`reports` describe the seed, or else the task's start, or else the reference."""
     return render(
@@ -30,4 +31,5 @@ def query(
         peers=peers,
         inspirations=inspirations,
         has_fixer=has_fixer,
+        plan=plan,
     )

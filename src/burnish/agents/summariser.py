@@ -1,5 +1,6 @@
 """The summariser sees one channel's raw report, and returns what of it matters."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from burnish.agents.fitting import fitted, part
 from burnish.agents.prompts import clipped, fenced
 from burnish.core.feedback import Report
 from burnish.core.query import Query, Reply
-from burnish.llm.prose import answer
+from burnish.llm.prose import whole_prose
 
 _MOST_WORDS = 200
 _LONGEST_SUMMARY = 4000
@@ -24,10 +25,13 @@ def query(query_id: str, report: Report) -> Query:
 
 
 def summary(reply: Reply) -> str | None:
-    """None if the reply has no words, ran out of tokens, or is too long to be a summary."""
-    text = answer(reply.text).strip()
-    has_words = any(character.isalpha() for character in text)
-    return text if has_words and reply.finish_reason != "length" and len(text) <= _LONGEST_SUMMARY else None
+    return whole_prose(reply, _LONGEST_SUMMARY)
+
+
+def summarised(report: Report, reply: Reply) -> Report:
+    """The report as it was, if the reply is no summary."""
+    text = summary(reply)
+    return dataclasses.replace(report, text=text, summarised=True) if text else report
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from burnish.cli.attribute import attribute
 from burnish.cli.audit import audit
 from burnish.cli.bench import bench
 from burnish.cli.check import check
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-for _command in (optimize, resume, check, audit, profile, bench, report, play, mcp, doctor):
+for _command in (optimize, resume, check, audit, profile, bench, report, attribute, play, mcp, doctor):
     app.command()(exiting(_command))
 
 _train = typer.Typer(no_args_is_help=True, help="Train a coder on the judge's rewards.")

@@ -95,7 +95,13 @@ def _read_dataclass(kind: Any, data: Any, path: str) -> Any:
         scalar, read = readers[key]
         if type(item) is not scalar or item != item:
             values[key] = read(item, _join(path, key))
-    return kind(**values)
+    try:
+        return kind(**values)
+    except TypeError:
+        for field in dataclasses.fields(kind):
+            if field.name not in values and field.default is field.default_factory:  # Both are MISSING.
+                raise PlainError(f"{_join(path, field.name)} is missing") from None
+        raise
 
 
 def _refuse(path: str, wanted: str, found: Any) -> NoReturn:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from burnish.core.errors import UsageError
+from burnish.core.feedback import CHANNELS, Channel
 
 Precision = Literal["native", "fp16", "bf16"]
 BaselineName = Literal["eager", "compile", "tuned", "autotune"]
@@ -184,6 +185,40 @@ class AutoSettings:
 
 
 @dataclass(frozen=True)
+class Use:
+    """One channel's place in a prompt."""
+
+    channel: Channel
+    form: Literal["raw", "summary"] = "raw"
+    weight: float = 0.5
+    """How reliably it helps, from 0 to 1. The heaviest comes first, and is the last to be shortened."""
+
+
+@dataclass(frozen=True)
+class FeedbackPolicy:
+    """By a Verdict's status, the channels that report on an agent's or a person's Program.
+
+    None leaves that to the search.
+    """
+
+    correct: tuple[Use, ...] | None = None
+    wrong: tuple[Use, ...] | None = None
+    failed: tuple[Use, ...] | None = None
+    timeout: tuple[Use, ...] | None = None
+
+    def __post_init__(self) -> None:
+        for status, uses in vars(self).items():
+            if len({use.channel for use in uses or ()}) < len(uses or ()):
+                raise UsageError(f"feedback.policy.{status} names a channel twice.")
+            if not all(0 <= use.weight <= 1 for use in uses or ()):
+                raise UsageError(f"Each weight in feedback.policy.{status} must lie between 0 and 1.")
+
+    def uses(self, status: str) -> list[Use] | None:
+        found = vars(self).get(status)
+        return None if found is None else sorted(found, key=lambda use: -use.weight)
+
+
+@dataclass(frozen=True)
 class FeedbackSettings:
     debugger: Form = "raw"
     analyzer: Form = "raw"
@@ -192,6 +227,14 @@ class FeedbackSettings:
     retrieval: bool = True
     docs: str | None = None
     """A folder of documents for the Planner and the Verifier. None is Burnish's own guide."""
+    policy: FeedbackPolicy = field(default_factory=FeedbackPolicy)
+    """As `burnish attribute` writes it. A channel that is `off` above stays off."""
+
+    @property
+    def has_summaries(self) -> bool:
+        forms = {channel: getattr(self, channel) for channel in CHANNELS}
+        uses = [use for found in vars(self.policy).values() for use in found or ()]
+        return "summary" in (*forms.values(), *(use.form for use in uses if forms[use.channel] != "off"))
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,8 @@ def debug(context: Context, source: str, verdict: Verdict) -> Findings:
     # The reference runs, so a name that it lacks is in dead code, which a Program may hold a copy of.
     inherited = {text for _, text in lint(context.problem.source)}
     faults = [_item(text, line, listing) for line, text in lint(source) if text not in inherited]
-    messages = diagnostics(verdict.log)
     sanitized, missing = Sanitized("", "", []), []
-    if context.on_gpu and (listing.units or listing.triton_functions) and _ran(verdict, messages):
+    if context.on_gpu and (listing.units or listing.triton_functions) and came_to_run(verdict):
         context.open_judge()
         call_s = _CALL_S if verdict.status in ("wrong", "failed") else _SHORT_CALL_S
         call_s = min(call_s, context.settings.program_timeout or call_s)
@@ -51,13 +50,13 @@ def debug(context: Context, source: str, verdict: Verdict) -> Findings:
     )
 
 
-def _ran(verdict: Verdict, messages: Sequence[Diagnostic]) -> bool:
+def came_to_run(verdict: Verdict) -> bool:
     """Whether its kernels came to run. A build that fails, or a plain Python error, needs no sanitizer."""
     if verdict.status != "failed":
         return True
     if "out of memory" in verdict.reason:
         return False
-    return all(message.severity != "error" for message in messages) and bool(
+    return all(message.severity != "error" for message in diagnostics(verdict.log)) and bool(
         _DEVICE_FAULT.search(verdict.reason)
     )
 

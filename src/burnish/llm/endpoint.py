@@ -6,11 +6,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from burnish.core.errors import UsageError
-from burnish.core.feedback import CHANNELS
 from burnish.core.settings import LlmSettings, Settings
 
 _SEARCH_ROLES = ("brainstormer", "optimizer", "fixer", "planner", "coder", "verifier", "summariser")
-ROLES = (*_SEARCH_ROLES, "player", "rubric")
+ROLES = (*_SEARCH_ROLES, "player", "rubric", "recipient")
 MAX_TOKENS = 16_384
 _SERVERLESS = ("command", "files")
 
@@ -48,7 +47,7 @@ def roles_used(settings: Settings) -> tuple[str, ...]:
         "optimizer": strategy == "auto" or is_pike,
         "fixer": strategy == "auto" or (is_pike and pike.repairs > 0),
         **dict.fromkeys(("planner", "coder", "verifier"), strategy == "stitch"),
-        "summariser": any(getattr(settings.feedback, channel) == "summary" for channel in CHANNELS),
+        "summariser": settings.feedback.has_summaries,
     }
     return tuple(role for role in _SEARCH_ROLES if used[role])
 

@@ -6,6 +6,8 @@ import re
 import textwrap
 from dataclasses import dataclass
 
+from burnish.core.query import Reply
+
 _TAG = r"(?:think|thinking|thought|reasoning)"
 _REASONING = re.compile(rf"^[ \t]*<({_TAG})>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 _REASONING_END = re.compile(rf"^[ \t]*</{_TAG}>|</{_TAG}>[ \t]*$", re.MULTILINE | re.IGNORECASE)
@@ -28,6 +30,13 @@ def answer(text: str) -> str:
     text = _REASONING.sub("", text.encode(errors="replace").decode())
     # A chat template may open the tag itself, so that the reply only closes it.
     return _REASONING_END.split(text)[-1]
+
+
+def whole_prose(reply: Reply, longest: int) -> str | None:
+    """None if the reply has no words, ran out of tokens, or has more characters than `longest`."""
+    text = answer(reply.text).strip()
+    has_words = any(character.isalpha() for character in text)
+    return text if has_words and reply.finish_reason != "length" and len(text) <= longest else None
 
 
 def blocks(text: str) -> list[Block]:

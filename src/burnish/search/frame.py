@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from burnish.agents import brainstormer, fixer, optimizer
 from burnish.agents.prompts import Task
 from burnish.core.feedback import Channel, Report
+from burnish.core.problem import Problem
 from burnish.core.program import Program
 from burnish.core.protocols import Lab
-from burnish.core.query import Query
+from burnish.core.query import Query, Reply
 from burnish.core.verdict import Judged
 from burnish.llm.code import Code, find_code, find_cuda
 from burnish.problems.cuda import kernel_in, program_from_text
@@ -86,7 +87,7 @@ class Frame:
 
     async def repair(self, candidate: Candidate, judged: Judged, code: Code | None = None) -> Judged | None:
         """The Program if it is correct, or else what the fixer makes of it. `code` is from its reply."""
-        code = code or self._as_written(judged.program)
+        code = code or as_written(judged.program, self.task.problem)
         for repair in range(1, self._repairs + 1):
             if judged.verdict.correct:
                 break
@@ -100,10 +101,7 @@ class Frame:
 
     async def write(self, query_id: str, query: Callable[[], Awaitable[Query]]) -> Code | None:
         async def ask_and_read() -> Code | None:
-            reply, problem = await self._lab.ask(await query()), self.task.problem
-            if problem.kind == "cuda":
-                return find_cuda(reply, kernel_in(problem.source).spec.kernel)
-            return find_code(reply, problem.source)
+            return code_in(await self._lab.ask(await query()), self.task.problem)
 
         return await remembered(self._lab, query_id, Code, ask_and_read)
 
@@ -132,12 +130,6 @@ class Frame:
         reports = await self._reports(query_id, judged, ("debugger", "notes"))
         return fixer.query(query_id, self.task, code, judged.verdict, reports)
 
-    def _as_written(self, program: Program) -> Code:
-        if self.task.problem.kind == "cuda":
-            with contextlib.suppress(KeyError, SyntaxError):  # A bad launch line leaves no kernel to find.
-                return Code(kernel_in(program.source).text)
-        return Code(program.source)
-
     async def _reports_for(self, reader: str, seed: Judged | None) -> tuple[Report, ...]:
         if seed:
             return await self._reports(reader, seed, ("analyzer", "profiler", "notes"))
@@ -149,3 +141,18 @@ class Frame:
         # Siblings take turns, so that the tools run for the first and the journal answers the others.
         async with self._reporting[judged.program.id if judged else ""]:
             return await reports_on(self._lab, judged, channels, reader)
+
+
+def code_in(reply: Reply, problem: Problem) -> Code | None:
+    if problem.kind == "cuda":
+        return find_cuda(reply, kernel_in(problem.source).spec.kernel)
+    return find_code(reply, problem.source)
+
+
+def as_written(program: Program, problem: Problem) -> Code:
+    """In the form in which agents write theirs."""
+    if problem.kind == "cuda":
+        # A bad launch line, or a broken edit, leaves no kernel to find.
+        with contextlib.suppress(KeyError, SyntaxError, ValueError):
+            return Code(kernel_in(program.source).text)
+    return Code(program.source)

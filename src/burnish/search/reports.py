@@ -1,12 +1,12 @@
 """The feedback channels' reports on one Program, each in the form that the settings ask for."""
 
-import dataclasses
 import hashlib
 from collections.abc import Sequence
 
 from burnish.agents import summariser
 from burnish.core.feedback import CHANNELS, Channel, Report
 from burnish.core.protocols import Lab
+from burnish.core.settings import FeedbackSettings, Form
 from burnish.core.verdict import Judged
 from burnish.search.gathering import gathered
 
@@ -18,21 +18,35 @@ async def reports_on(
 
     `reader` is the id of the Query that they are for. Once that is sent, no further summary is paid for.
     """
-    wanted = [channel for channel in channels if getattr(lab.settings.feedback, channel) != "off"]
+    forms = _forms(lab.settings.feedback, judged, channels)
     # All tools run before any summary is waited for, so a Run needs the device once, not once a channel.
-    raw = await gathered(lab.report(channel, judged) for channel in wanted)
-    return tuple(
-        await gathered(_in_form(lab, report, reader) for report in raw if report and report.text.strip())
-    )
+    raw = await gathered(lab.report(channel, judged) for channel in forms)
+    said = [report for report in raw if report and report.text.strip()]
+    return tuple(await gathered(_in_form(lab, report, forms[report.channel], reader) for report in said))
 
 
-async def _in_form(lab: Lab, report: Report, reader: str) -> Report:
-    if getattr(lab.settings.feedback, report.channel) != "summary":
+def _forms(
+    settings: FeedbackSettings, judged: Judged | None, usual: Sequence[Channel]
+) -> dict[Channel, Form]:
+    """In the prompt's order. No policy withholds a person's notes, which no study has seen."""
+    forms: dict[Channel, Form] = {channel: getattr(settings, channel) for channel in usual}
+    is_written = judged is not None and judged.program.origin in ("agent", "user")
+    if judged and is_written and (uses := settings.policy.uses(judged.verdict.status)) is not None:
+        forms = {use.channel: use.form for use in uses}
+        forms.setdefault("notes", settings.notes)
+    return {channel: form for channel, form in forms.items() if getattr(settings, channel) != "off"}
+
+
+async def _in_form(lab: Lab, report: Report, form: Form, reader: str) -> Report:
+    if form != "summary":
         return report
-    digest = hashlib.sha256(report.text.encode(errors="replace")).hexdigest()[:8]
-    subject = "any" if report.channel == "notes" else report.program or "reference"
-    query_id = f"summary-{report.channel}-{subject}-{digest}"
+    query_id = summary_id(report)
     if reader and lab.has_asked(reader) and not lab.has_asked(query_id):
         return report
-    summary = summariser.summary(await lab.ask(summariser.query(query_id, report)))
-    return dataclasses.replace(report, text=summary, summarised=True) if summary else report
+    return summariser.summarised(report, await lab.ask(summariser.query(query_id, report)))
+
+
+def summary_id(report: Report) -> str:
+    digest = hashlib.sha256(report.text.encode(errors="replace")).hexdigest()[:8]
+    subject = "any" if report.channel == "notes" else report.program or "reference"
+    return f"summary-{report.channel}-{subject}-{digest}"

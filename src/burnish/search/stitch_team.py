@@ -18,8 +18,7 @@ from burnish.core.settings import StitchSettings
 from burnish.core.verdict import Judged
 from burnish.llm.code import Code
 from burnish.llm.prose import answer
-from burnish.problems.cuda import kernel_in
-from burnish.search.frame import Frame
+from burnish.search.frame import Frame, as_written
 from burnish.search.gathering import gathered
 from burnish.search.memo import remembered
 from burnish.search.reports import reports_on
@@ -115,11 +114,4 @@ class Team:
         return None
 
     def _code_of(self, judged: Judged) -> Code:
-        """A Program that no agent wrote, in the form in which agents write theirs."""
-        source = judged.program.source
-        if self._task.problem.kind != "cuda":
-            return Code(source)
-        try:
-            return Code(kernel_in(source).text)
-        except (KeyError, SyntaxError, ValueError):  # A broken edit may hold no kernel.
-            return Code(source)
+        return as_written(judged.program, self._task.problem)

@@ -15,6 +15,7 @@ from burnish.learn.train.hacks import plain_hack
 from burnish.learn.train.samples import TENSORS, Message, Sample, Samples, Skill, Subject
 from burnish.learn.train.split import is_held_out
 from burnish.runs import disk, strict_json
+from burnish.runs.finding import runs_in
 from burnish.runs.journal import Journal
 from burnish.runs.run import Run, copy_of_journal, require_intact
 
@@ -45,14 +46,14 @@ class _NoSamples(Exception):
 
 
 def collect(folders: Sequence[Path], out: Path, test_share: float = 0.2, seed: int = 0) -> Collected:
-    """Each of `folders` is a Run, or holds Runs as a bench does. The Runs are only read."""
+    """The Runs in `folders` are only read."""
     if not 0 <= test_share < 1:
         raise UsageError(f"--test-share must be at least 0 and below 1, not {test_share}.")
     if Run.files_in(out):
         raise UsageError(f"{out} is occupied by other files. Choose a new or empty folder with -o.")
     subjects: dict[str, Subject] = {}
     samples: dict[str, Sample] = {}
-    runs, left_out = _runs_in(folders), {}
+    runs, left_out = runs_in(folders), {}
     for run in runs:
         with copy_of_journal(run) as journal:
             try:
@@ -72,17 +73,6 @@ def collect(folders: Sequence[Path], out: Path, test_share: float = 0.2, seed: i
     )
     _write(Samples(subjects, train, test), out)
     return Collected(len(runs) - len(left_out), _side(train), _side(test), left_out)
-
-
-def _runs_in(folders: Sequence[Path]) -> list[Path]:
-    runs: dict[Path, Path] = {}
-    for folder in folders:
-        found = [folder] if Run.exists(folder) else sorted(filter(Run.exists, folder.glob("*")))
-        if not found:
-            cause = "is no Run, and holds none" if folder.exists() else "does not exist"
-            raise UsageError(f"{folder} {cause}. Give folders that `burnish optimize` or `bench` wrote.")
-        runs |= {run.resolve(): run for run in found}
-    return list(runs.values())
 
 
 def _subject(journal: Journal, run: Path, test_share: float, seed: int) -> Subject:

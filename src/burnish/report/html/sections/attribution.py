@@ -45,9 +45,10 @@ def _opening(study: Attribution) -> list[Markup]:
         rows.append(("Unusable replies", str(unusable)))
     return [
         blocks.paragraph(
-            f"{len(study.families)} of {units.counted(chosen, 'Program')} from {runs} were frozen, and each got "
-            f"{units.counted(study.samples, 'child', 'children')} for every subset of the channels. A child is "
-            f"fast at {study.fast:g} times the reference's speed, and faster at that many times its parent's too."
+            f"{len(study.families)} of {units.counted(chosen, 'Program')} from {runs} were frozen, and "
+            f"each got {units.counted(study.samples, 'child', 'children')} for every subset of the "
+            f"channels. A child is fast at {study.fast:g} times the reference's speed, and faster at that "
+            "many times its parent's too."
         ),
         blocks.facts(rows),
         *map(blocks.note, study.notes),
@@ -73,8 +74,8 @@ def _parts(study: Attribution) -> Iterator[Section]:
 
 def _channels(groups: Sequence[Group]) -> Iterator[Markup]:
     yield blocks.note(
-        "A Banzhaf value is what a channel adds, on average over the subsets without it, to the share of Programs "
-        "whose best child reaches an outcome. Intervals are 95%, over Programs, and need three of them."
+        "A Banzhaf value is what a channel adds, on average over the subsets without it, to the share of "
+        "Programs whose best child reaches an outcome. Intervals are 95%, over Programs, and need three."
     )
     for outcome, reaches in REACHES.items():
         games = [game for game in groups[0].games if game.outcome == outcome]

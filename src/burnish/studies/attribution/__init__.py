@@ -1,0 +1,1 @@
+"""Which feedback helped: CUDAnalyst's interventions on frozen Runs (arXiv 2605.26720)."""
