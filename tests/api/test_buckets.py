@@ -12,6 +12,7 @@ from burnish.api.opening import Given
 from burnish.api.optimize import optimize, resume
 from burnish.core.program import Program
 from burnish.runs.run import read_model, read_result
+from tests.api.reported import assert_profiled
 from tests.sources import problem_source
 
 PROBLEM = problem_source(
@@ -49,6 +50,7 @@ def test_each_bucket_is_tuned_checked_and_reported_under_the_given_weights(cpu, 
     assert result == read_result(run) and result.program == Program(source).id
     assert [(b.label, b.status) for b in result.buckets] == [("rows=2", "improved"), ("rows=16", "improved")]
     assert all(b.speedup["eager"].is_win for b in result.buckets)
+    assert_profiled(run)
     header = source.partition("\n\n")[0]
     for fact in (
         "problem.py",

@@ -11,6 +11,7 @@ from burnish.api.config import settings_from
 from burnish.api.optimize import optimize
 from burnish.core.program import Program
 from burnish.runs.run import read_model, read_result
+from tests.api.reported import assert_profiled
 from tests.api.standalone import assert_stands_alone
 from tests.sources import problem_source
 
@@ -48,6 +49,7 @@ def test_the_rules_ship_a_faster_model_that_stands_alone_and_loads(run):
     assert result.program == Program(read_model(run)).id
     assert_stands_alone(run)
     _assert_loads(run)
+    assert_profiled(run)
 
     verdict = burnish.check(run.parent / "problem.py", run, device="cpu")
     assert verdict.correct and verdict.speedup["eager"].is_win

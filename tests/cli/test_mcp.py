@@ -17,6 +17,7 @@ import burnish
 from burnish.cli import app
 from burnish.runs import person
 from burnish.runs.run import Run
+from tests.api.reported import assert_profiled
 from tests.api.scripted import BROKEN, PROBLEM, command
 from tests.processes import is_gone, wait_until
 from tests.sources import problem_source, program_source
@@ -105,6 +106,8 @@ def test_a_whole_optimization(tmp_path):
     outcome = asyncio.run(optimize())
     assert (outcome["status"], outcome["origin"]) == ("improved", "user")
     assert json.loads((tmp_path / "runs/wasteful/result.json").read_text())["status"] == "improved"
+    assert outcome["report"] == str(tmp_path / "runs/wasteful/report.html")
+    assert_profiled(tmp_path / "runs/wasteful")
     model, x = burnish.load(tmp_path / "runs/wasteful", device="cpu"), torch.randn(12, 24)
     with torch.no_grad():
         torch.testing.assert_close(model(x), model.linear(x).tanh())

@@ -24,6 +24,7 @@ from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings
 from burnish.places.devices import at_station, devices_for
 from burnish.runs.run import Run
+from tests.api.reported import assert_profiled
 from tests.api.scripted import FAST, PROBLEM, Scripted, command
 from tests.api.test_auto_run import ANSWER, model_of
 from tests.places.clusters import LOOPBACK, SOURCE, LocalCluster, at_work, descendants
@@ -114,6 +115,7 @@ def test_the_rules_and_a_regions_tensors_need_no_device_of_the_drivers(cluster, 
     }
     result = optimize(problem, tmp_path / "run", settings_from(given))
     assert (result.status, result.origin) == ("improved", "agent") and "blocks.0" in result.applied[-1]
+    assert_profiled(tmp_path / "run")
 
 
 def test_an_error_keeps_its_type_and_its_words(cluster, cpu):

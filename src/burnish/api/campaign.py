@@ -115,7 +115,7 @@ class Campaign:
 
     async def _survey(self) -> None:
         """It is no reason to start a device, so a sitting that the journal has answered goes without."""
-        if self._best and any(lab.has_used_device for lab in self._all_labs):
+        if self._best and self._best.verdict.time_ms and any(lab.has_used_device for lab in self._all_labs):
             await Surveyor(self._first.lab, self._best.program).take(self._why_to_end)
 
     def _why_to_end(self) -> str | None:

@@ -66,7 +66,7 @@ class Record:
     def winner(self) -> Program | None:
         """The judged Program that `model.py` holds, below its header."""
         programs = (item.program for items in self.judged.values() for item in items)
-        held = (program for program in programs if program.source and self.model.endswith(program.source))
+        held = (program for program in programs if f"\n\n{self.model}".endswith(f"\n\n{program.source}"))
         return max(held, key=lambda program: len(program.source), default=None)
 
     @functools.cached_property

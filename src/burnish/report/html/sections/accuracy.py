@@ -34,9 +34,7 @@ def _errors(verdict: Verdict) -> list[Markup]:
     if not errors:
         return [facts]
     bars = [
-        charts.Bar(
-            name, min(x.share, 1), f"{_share(x.share)} of its limit", "good" if x.share <= 1 else "bad"
-        )
+        charts.Bar(name, min(x.share, 1), _share(x.share), "good" if x.share <= 1 else "bad")
         for name, x in errors[:_BARS]
     ]
     rows = [
@@ -56,7 +54,7 @@ def _errors(verdict: Verdict) -> list[Markup]:
 
 
 def _share(share: float) -> str:
-    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+    return f"{share:.{1 if 0 < share < 0.1 else 0}%} of its limit" if share <= 1 else "past its limit"
 
 
 def _audit(audit: Audit) -> list[Markup]:
