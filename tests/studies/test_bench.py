@@ -3,8 +3,6 @@
 import io
 import json
 import shutil
-import signal
-import threading
 from pathlib import Path
 
 import pytest
@@ -20,28 +18,17 @@ from burnish.report.progress import Board
 from burnish.runs.run import Run
 from burnish.studies import bench as bench_module
 from burnish.studies.folder import holding
+from tests.studies.scripted import Devices
 
 
-class Script:
+class Script(Devices):
     """Stands for the Machine and the search. A problem's source is its speedup, or how it fails."""
 
-    environment = Environment("cpu", "a CPU", "2.13.0")
-    width = 1
-
     def __init__(self):
+        super().__init__()
         self.calls = []
         self.budgets = {}
         self.presses_ctrl_c_in = None
-        self.interrupted = threading.Event()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.interrupted.clear()
-
-    def interrupt(self):
-        self.interrupted.set()
 
     def optimize(self, path, out, settings, *, additions, machine, progress):
         self.calls.append(f"optimize {path.stem}")
@@ -67,8 +54,7 @@ class Script:
         progress(Progress("rules"))
         result = Result(name, "improved", "", {"eager": Ratio(ratio, ratio, ratio)}, origin="rules")
         if name == self.presses_ctrl_c_in:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            assert self.interrupted.wait(60)
+            self.press_ctrl_c()
             result = Result(name, "stopped", "Interrupted.")
         run.save(result, "")
         return result

@@ -1,5 +1,6 @@
 """`burnish bench`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,18 @@ def bench(
         str | None,
         Option(metavar="NAMES", help="Comma-separated stems or leading numbers, run in this order."),
     ] = None,
+    repeats: Annotated[
+        int | None,
+        Option(metavar="N", help="Run the suite at N seeds, from --seed up. Three or more give intervals."),
+    ] = None,
+    compare: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VARIANT",
+            help="A strategy, a config file, SECTION.KEY=VALUE, or several of these in quotes, "
+            "maybe after 'NAME: '. All variants get one budget and one judge. Repeatable.",
+        ),
+    ] = None,
     max_total_cost: Annotated[
         float | None, Option(metavar="USD", help="Hard cap on the LLM cost of all Runs in OUT.")
     ] = None,
@@ -55,28 +68,40 @@ def bench(
 ) -> Exit:
     """Optimize every Problem in a folder, or judge given Programs for them, and score the suite.
 
-    The same command again resumes.
+    With --compare or --repeats, compare variants over several seeds. The same command again resumes.
     """
     from burnish.api.config import settings_from
     from burnish.report.progress import Board
     from burnish.report.terminal import show
+    from burnish.studies import tables
     from burnish.studies.bench import bench as run_bench
-    from burnish.studies.tables import terminal_view
+    from burnish.studies.comparison import tables as comparison_tables
+    from burnish.studies.comparison.bench import compare as run_comparison
+    from burnish.studies.comparison.variants import read_variants
 
-    settings = settings_from(overrides)
     names = None if only is None else split_commas(only)
     if programs is not None:
-        _refuse_search(overrides, {"--hint": hints, "--max-total-cost": max_total_cost})
+        settings_from(overrides)
+        flags = {
+            "--hint": hints,
+            "--max-total-cost": max_total_cost,
+            "--repeats": repeats,
+            "--compare": compare,
+        }
+        _refuse_search(overrides, flags)
         return _judge(folder, programs, out, overrides, names, as_json)
     out = out or Path("runs", folder.resolve().name)
+    shared: dict[str, Any] = {"only": names, "hints": hints or (), "max_total_cost": max_total_cost}
+    if compare or repeats is not None:
+        variants, repeats = read_variants(compare or (), overrides), 1 if repeats is None else repeats
+        with Board() as board:
+            comparison = run_comparison(folder, out, variants, repeats=repeats, board=board, **shared)
+        show(comparison, comparison_tables.terminal_view(comparison, out), as_json=as_json)
+        return _exit(comparison.status, (run.traceback for run in comparison.runs))
     with Board() as board:
-        results = run_bench(
-            folder, out, settings, only=names, hints=hints or (), max_total_cost=max_total_cost, board=board
-        )
-    show(results, terminal_view(results, out), as_json=as_json)
-    if results.status == "crashed":
-        return report_bug("".join(row.traceback or "" for row in results.problems))
-    return Exit.DONE if results.status == "done" else Exit.RESUMABLE
+        results = run_bench(folder, out, settings_from(overrides), board=board, **shared)
+    show(results, tables.terminal_view(results, out), as_json=as_json)
+    return _exit(results.status, (row.traceback for row in results.problems))
 
 
 def _judge(
@@ -100,9 +125,13 @@ def _judge(
             folder, programs, out, settings.judge, seed=settings.search.seed, only=only, board=board
         )
     show(results, terminal_view(results, out), as_json=as_json)
-    if results.status == "crashed":
-        return report_bug("".join(row.traceback or "" for row in results.problems))
-    return Exit.DONE if results.status == "done" else Exit.RESUMABLE
+    return _exit(results.status, (row.traceback for row in results.problems))
+
+
+def _exit(status: str, tracebacks: Iterable[str | None]) -> Exit:
+    if status == "crashed":
+        return report_bug("".join(filter(None, tracebacks)))
+    return Exit.DONE if status == "done" else Exit.RESUMABLE
 
 
 def _refuse_search(overrides: dict[str, Any], flags: dict[str, Any]) -> None:

@@ -10,7 +10,8 @@ from burnish.cli.flags import Json
 
 
 def report(
-    run: Annotated[Path, Argument(metavar="RUN", help="The Run's folder.")], as_json: Json = False
+    run: Annotated[Path, Argument(metavar="RUN", help="The Run's folder, or a bench's.")],
+    as_json: Json = False,
 ) -> Exit:
     """Write RUN/report.html.
 
@@ -18,7 +19,8 @@ def report(
     """
     from burnish.api.report import write_report
     from burnish.report.terminal import literal, show
+    from burnish.studies.report import is_bench, write_bench_report
 
-    path = write_report(run)
+    path = write_bench_report(run) if is_bench(run) else write_report(run)
     show({"report": str(path)}, [literal(f"Wrote {path}.")], as_json=as_json)
     return Exit.DONE

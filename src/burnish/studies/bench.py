@@ -6,22 +6,65 @@ import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import TypeVar
 
 from burnish.api.additions import Additions
 from burnish.api.optimize import check_agents, optimize, resume
 from burnish.core.errors import BurnishError, Halt, LlmRefused, Waiting
 from burnish.core.plain import to_plain
-from burnish.core.settings import Settings, require_positive
+from burnish.core.problem import Environment
+from burnish.core.settings import Budget, Settings, require_positive
 from burnish.places.devices import Devices, devices_for
 from burnish.report.progress import Board
 from burnish.runs.run import Run
 from burnish.studies.budgets import raised_caps, run_budget
 from burnish.studies.folder import Earlier, holding, read_earlier, require_usable, write_results
+from burnish.studies.page import write_suite_page
+from burnish.studies.page_file import sparing_foreign_pages
 from burnish.studies.results import Results, Row, tally
 from burnish.studies.selection import find_problems, select
 from burnish.studies.tables import outcome
 
+Job = TypeVar("Job")
 _LOOK_S = 2.0
+
+
+class Suite:
+    """What one folder holds for a suite under one set of settings, and what comes in during a sitting."""
+
+    def __init__(
+        self,
+        out: Path,
+        problems: Sequence[Path],
+        selected: Sequence[str],
+        settings: Settings,
+        environment: Environment,
+        max_total_cost: float | None = None,
+    ) -> None:
+        self.out, self.settings = out, settings
+        self._problems, self._selected = problems, selected
+        self._environment, self._max_total_cost = environment, max_total_cost
+        self.earlier = read_earlier(out, problems, settings, environment, max_total_cost)
+        self.rows = {name: Row.pending(name) for name in selected}
+        self.rows |= {name: found.row for name, found in self.earlier.items()}
+
+    def keeps(self, name: str, budget: Budget, additions: Additions) -> bool:
+        """Whether the problem's Run had finished, with these caps and hints, before the sitting."""
+        found = self.earlier.get(name)
+        if found is None or found.budget is None:
+            return False
+        has_hints = set(additions.notes()) <= set(found.notes)
+        return found.row.finished and has_hints and not raised_caps(found.budget, budget)
+
+    def record(self, row: Row) -> None:
+        self.rows[row.problem] = row
+        self.save()
+
+    def save(self) -> Results:
+        ordered = [self.rows[path.stem] for path in self._problems if path.stem in self.rows]
+        results = tally(ordered, self._selected, self.settings, self._max_total_cost, self._environment)
+        write_results(self.out, results)
+        return results
 
 
 def bench(
@@ -47,30 +90,22 @@ def bench(
     with devices_for(settings.judge) as machine:
         environment = machine.environment
         with holding(out):
-            earlier = read_earlier(out, problems, settings, environment, max_total_cost)
-            each = _for_each_run(settings, max_total_cost, names, earlier)
-            todo = [path for path in selected if not _is_kept(earlier.get(path.stem), each, additions)]
-            rows = {name: Row(name, "pending", "It has not started.") for name in names}
-            rows |= {name: found.row for name, found in earlier.items()}
-
-            def save() -> Results:
-                ordered = [rows[path.stem] for path in problems if path.stem in rows]
-                results = tally(ordered, names, settings, max_total_cost, environment)
-                write_results(out, results)
-                return results
-
-            def record(row: Row) -> None:
-                rows[row.problem] = row
-                save()
-
-            save()
+            suite = Suite(out, problems, names, settings, environment, max_total_cost)
+            each = _for_each_run(settings, max_total_cost, names, suite.earlier)
+            todo = [path for path in selected if not suite.keeps(path.stem, each.budget, additions)]
+            suite.save()
             board.log(
                 f"{len(todo)} to run, {len(selected) - len(todo)} kept, up to {machine.width} at a time"
             )
-            interrupted = _run_all(
-                todo, lambda path: _run(path, out, each, additions, machine, board), record, machine
+            interrupted = run_all(
+                todo,
+                lambda path: run_problem(path, out, each, additions, machine, board, path.stem),
+                lambda _, row: suite.record(row),
+                machine,
             )
-            results = save()
+            results = suite.save()
+            with sparing_foreign_pages(board):
+                write_suite_page(out, results)
     return dataclasses.replace(results, status="stopped") if interrupted else results
 
 
@@ -83,46 +118,46 @@ def _for_each_run(
     return dataclasses.replace(settings, budget=budget)
 
 
-def _is_kept(found: Earlier | None, settings: Settings, additions: Additions) -> bool:
-    if found is None or found.budget is None:
-        return False
-    has_hints = set(additions.notes()) <= set(found.notes)
-    return found.row.finished and has_hints and not raised_caps(found.budget, settings.budget)
-
-
-def _run_all(
-    todo: Sequence[Path], run: Callable[[Path], Row], record: Callable[[Row], None], machine: Devices
+def run_all(
+    todo: Sequence[Job], run: Callable[[Job], Row], record: Callable[[Job, Row], None], machine: Devices
 ) -> bool:
     """Records each Row, in this thread, as it comes. Returns whether Ctrl-C cut the work short."""
     pool = ThreadPoolExecutor(len(todo) or 1, thread_name_prefix="bench")
     waiting = list(todo)
-    unrecorded: set[Future[Row]] = set()
+    unrecorded: dict[Future[Row], Job] = {}
     try:
         while waiting or unrecorded:
             while waiting and len(unrecorded) < machine.width:  # It grows as a cluster's workers join.
-                unrecorded.add(pool.submit(run, waiting.pop(0)))
+                job = waiting.pop(0)
+                unrecorded[pool.submit(run, job)] = job
             for future in wait(unrecorded, _LOOK_S, FIRST_COMPLETED).done:
-                record(future.result())
-                unrecorded.remove(future)
+                record(unrecorded[future], future.result())
+                del unrecorded[future]
     except BaseException as cause:
         pool.shutdown(wait=False, cancel_futures=True)
         machine.interrupt()
         pool.shutdown()
         if not isinstance(cause, KeyboardInterrupt):
             raise
-        for future in unrecorded:
+        for future, job in unrecorded.items():
             if not future.cancelled():
-                record(future.result())
+                record(job, future.result())
         return True
     pool.shutdown()
     return False
 
 
-def _run(
-    path: Path, out: Path, settings: Settings, additions: Additions, machine: Devices, board: Board
+def run_problem(
+    path: Path,
+    out: Path,
+    settings: Settings,
+    additions: Additions,
+    machine: Devices,
+    board: Board,
+    label: str,
 ) -> Row:
     name, folder, started = path.stem, out / path.stem, time.monotonic()
-    progress = board.line(name)
+    progress = board.line(label)
     try:
         if Run.exists(folder):
             overrides = {name: to_plain(getattr(settings, name)) for name in ("budget", "llm", "roles")}
@@ -142,5 +177,5 @@ def _run(
     except Exception as bug:
         # Hours of other problems must not be lost to it. The bench still ends as crashed, with the traceback.
         row = Row(name, "crashed", f"{type(bug).__name__}: {bug}", traceback=traceback.format_exc())
-    board.finish(name, outcome(row))
+    board.finish(label, outcome(row))
     return row

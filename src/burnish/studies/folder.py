@@ -3,10 +3,10 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 
@@ -25,6 +25,10 @@ from burnish.studies.tables import markdown
 
 RESULTS = "results.json"
 TABLE = "results.md"
+COMPARISON = "comparison.json"
+REST_PER_WRITE = 20
+"""The summaries grow with the run, so after writing them the bench waits this many times as long."""
+T = TypeVar("T")
 _LOCK = ".bench.lock"
 ELSEWHERE = "choose another folder with -o."
 _CONNECTION = ("url", "key_env", "timeout", "concurrency", "retries", "backoff", "cluster")
@@ -40,18 +44,16 @@ class Earlier:
     """None if there is no Run."""
     spent_usd: float = 0.0
     notes: tuple[Note, ...] = ()
+    needed_usd: float = 0.0
+    """A cost cap of this much would have refused none of its calls."""
 
 
 def require_usable(out: Path, problems: Sequence[Path]) -> None:
     """Raises if `out` holds what is not this suite's. Writes nothing."""
-    try:
-        names = sorted(name for name in os.listdir(out) if not name.startswith("."))
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise UsageError(f"Cannot use {out}: {error.strerror}. Please {ELSEWHERE}") from None
+    names = names_in(out)
+    require_no_comparison(out)
     stems = {path.stem for path in problems}
-    is_bench = _read_results(out) is not None
+    is_bench = read_results(out) is not None
     for name in names:
         is_run = Run.exists(out / name)
         if is_run and name not in stems:
@@ -63,6 +65,23 @@ def require_usable(out: Path, problems: Sequence[Path]) -> None:
             Run.check_free(out / name)
         elif not (is_run or is_bench):  # Logs and notes may lie beside a bench's own results.
             raise UsageError(f"{out} is occupied by other files, such as {name}. Please {ELSEWHERE}")
+
+
+def names_in(out: Path) -> list[str]:
+    """Less the hidden ones. A folder that does not exist has none."""
+    try:
+        return sorted(name for name in os.listdir(out) if not name.startswith("."))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise UsageError(f"Cannot use {out}: {error.strerror}. Please {ELSEWHERE}") from None
+
+
+def require_no_comparison(out: Path) -> None:
+    if os.path.exists(out / COMPARISON) and not os.path.exists(out / RESULTS):
+        raise UsageError(
+            f"{out} is occupied by a comparison. Give its --compare and --repeats again, or {ELSEWHERE}"
+        )
 
 
 @contextlib.contextmanager
@@ -93,9 +112,9 @@ def read_earlier(
     The Runs themselves are the record, so Runs that were copied in from other hosts count too.
     """
     earlier = {}
-    if results := _read_results(out):
+    if results := read_results(out):
         require_alike(out, results.settings, results.environment, settings, environment)
-        _require_no_smaller(out, results.settings.budget, settings.budget)
+        require_no_smaller(out, results.settings.budget, settings.budget)
         if max_total_cost is not None and max_total_cost < (results.max_total_cost or 0):
             raise UsageError(
                 f"{out} was run with --max-total-cost {results.max_total_cost:g}. "
@@ -114,18 +133,25 @@ def read_earlier(
 
 def write_results(out: Path, results: Results) -> None:
     text = strict_json.dumps(results, indent=2) + "\n"
+    with disk.writing(out):
+        out.mkdir(parents=True, exist_ok=True)
     disk.write_atomically({out / RESULTS: text, out / TABLE: markdown(results)})
 
 
-def _read_results(out: Path) -> Results | None:
-    path = out / RESULTS
+def read_stored(kind: type[T], path: Path) -> T | None:
+    """None if there is no such file. One that is no `kind` raises OSError, ValueError or TypeError."""
     try:
         data = strict_json.loads(path.read_bytes())
-        if isinstance(data, dict) and isinstance(data.get("format"), int):
-            require_known_format(path, data["format"])
-        return from_plain(Results, data)
     except FileNotFoundError:
         return None
+    if isinstance(data, dict) and isinstance(data.get("format"), int):
+        require_known_format(path, data["format"])
+    return from_plain(kind, data)
+
+
+def read_results(out: Path) -> Results | None:
+    try:
+        return read_stored(Results, out / RESULTS)
     except (OSError, ValueError, TypeError):
         raise UsageError(
             f"{out} is occupied: its {RESULTS} is not a bench's, or is damaged. Move it away, or {ELSEWHERE}"
@@ -148,7 +174,12 @@ def _read_run(folder: Path, path: Path, settings: Settings, environment: Environ
     require_alike(folder, stored, row.environment, settings, environment)
     # A call that a kill left unanswered may have been billed in full.
     costs = (call.reply.cost_usd if call.reply else call.reserved_usd for call in calls)
-    return Earlier(row, stored.budget, sum(filter(None, costs), 0.0), notes)
+    spent = sum(filter(None, costs), 0.0)
+    # A call is sent only if its worst case fits under the cap.
+    needed = spent + max((call.reserved_usd or 0.0 for call in calls), default=0.0)
+    if stored.budget.max_cost is not None:
+        needed = max(spent, min(needed, stored.budget.max_cost))
+    return Earlier(row, stored.budget, spent, notes, needed)
 
 
 def require_alike(
@@ -156,7 +187,7 @@ def require_alike(
 ) -> None:
     before, now = comparable(stored, stored_on or on), comparable(settings, on)
     changes = [
-        f"{key} was {_spelled(before.get(key))} and is now {_spelled(now.get(key))}"
+        f"{key} was {spelled(before.get(key))} and is now {spelled(now.get(key))}"
         for key in before | now
         if before.get(key) != now.get(key)
     ]
@@ -166,10 +197,10 @@ def require_alike(
         )
 
 
-def _require_no_smaller(out: Path, before: Budget, now: Budget) -> None:
+def require_no_smaller(out: Path, before: Budget, now: Budget) -> None:
     for name in raised_caps(now, before):
         raise UsageError(
-            f"{out} was run with a larger budget: budget.{name} was {_spelled(getattr(before, name))} "
+            f"{out} was run with a larger budget: budget.{name} was {spelled(getattr(before, name))} "
             f"and is now {getattr(now, name)}. Give at least as much, or {ELSEWHERE}"
         )
 
@@ -178,19 +209,25 @@ def comparable(settings: Settings, environment: Environment) -> dict[str, Any]:
     """Dotted keys. Which GPU is used, and in what order the baselines are named, makes no difference."""
     sections = to_plain(settings)
     del sections["budget"], sections["search"]["cache"], sections["feedback"]["docs"]
-    sections |= {f"roles.{role}": llm for role, llm in sections.pop("roles").items()}
-    flat = {
-        f"{name}.{key}": value
-        for name, section in sections.items()
-        for key, value in section.items()
-        if key not in _CONNECTION
-    }
+    flat = {key: value for key, value in dotted(sections).items() if key.split(".")[-1] not in _CONNECTION}
     flat["judge.device"] = "cuda" if environment.on_gpu else "cpu"
     flat["judge.baselines"] = ",".join(sorted({"eager", *settings.judge.baselines}))
     return flat
 
 
-def _spelled(value: Any) -> str:
+def dotted(tables: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in tables.items():
+        is_table = isinstance(value, Mapping)
+        flat |= {f"{name}.{key}": x for key, x in dotted(value).items()} if is_table else {name: value}
+    return flat
+
+
+def spelled(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, list):
+        return ",".join(map(spelled, value)) or "none"
+    if isinstance(value, dict):
+        return " ".join(map(spelled, value.values()))
     return "unset" if value is None else str(value)

@@ -18,6 +18,8 @@ RowStatus = Literal[
 ]
 """A Run's status, or: not started, refused with a `BurnishError`, ended by a bug of ours."""
 
+FINISHED = ("improved", "unchanged", "unverifiable")
+
 BenchStatus = Literal["done", "waiting", "stopped", "crashed"]
 
 
@@ -41,6 +43,10 @@ class Row:
     traceback: str | None = None
     eager_peak_memory_bytes: int | None = None
     contributions: tuple[Contribution, ...] = ()
+
+    @staticmethod
+    def pending(problem: str) -> "Row":
+        return Row(problem, "pending", "It has not started.")
 
     @staticmethod
     def of(problem: str, result: Result) -> "Row":
@@ -68,7 +74,7 @@ class Row:
 
     @property
     def finished(self) -> bool:
-        return self.status in ("improved", "unchanged", "unverifiable")
+        return self.status in FINISHED
 
     def ratio_over(self, baseline: str) -> float | None:
         """What the scores count. None is a failure."""
@@ -78,6 +84,13 @@ class Row:
             return 1.0  # The reference is eager, and timing noise must not earn it a place in fast_1.
         speedup = (self.speedup or {}).get(baseline)
         return speedup.ratio if speedup else None
+
+    def speedup_over(self, baseline: str) -> Ratio | None:
+        """`ratio_over` with its interval. The reference's over eager has no width."""
+        if (ratio := self.ratio_over(baseline)) is None:
+            return None
+        measured = (self.speedup or {}).get(baseline)
+        return measured if measured and measured.ratio == ratio else Ratio(ratio, ratio, ratio)
 
     def gain_from(self, group: str) -> float | None:
         return next(
@@ -112,7 +125,7 @@ def tally(
     baselines = dict.fromkeys(("eager", *settings.judge.baselines))
     return Results(
         format=FORMAT,
-        status=_status({row.status for row in rows if row.problem in selected}),
+        status=overall_status({row.status for row in rows if row.problem in selected}),
         settings=settings,
         max_total_cost=max_total_cost,
         environment=environment,
@@ -131,7 +144,7 @@ def _gains(rows: Sequence[Row]) -> dict[str, float]:
     return {group: statistics.geometric_mean(row.gain_from(group) or 1.0 for row in rows) for group in GROUPS}
 
 
-def _status(statuses: set[RowStatus]) -> BenchStatus:
+def overall_status(statuses: set[RowStatus]) -> BenchStatus:
     if statuses & {"stopped", "pending"}:
         return "stopped"
     if "crashed" in statuses:

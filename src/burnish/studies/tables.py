@@ -12,7 +12,16 @@ from burnish.studies.scores import FAST_P
 
 Grid = tuple[list[str], list[list[str]]]
 
-_CLOSING = {
+ON_FAILURES = (
+    "A failure, which is any problem without a checked speedup over that baseline, "
+    "counts as 1 in the geomean and the mean."
+)
+ON_GAINS = (
+    "Each gain is over the Program with only the groups to its left; the first is over eager. "
+    "A dash counts as 1 in the geomean: the group was not used, or its gain is inside the next one."
+)
+DETAILS = ("relative error", "peak memory", "eager's peak memory", "needs Inductor", "search", "applied")
+CLOSING = {
     "done": "",
     "crashed": " The same command tries the crashed problems again.",
     "stopped": " The bench is unfinished; the same command goes on.",
@@ -35,26 +44,27 @@ def terminal_view(results: Results, out: Path) -> View:
         + [units.times(row.ratio_over(name)) for name in results.scores]
         for row in results.problems
     ]
-    reasons = [literal(f"{row.problem}: {row.reason}") for row in _unscored(results)]
-    score_header, score_rows = _scores(results)
+    reasons = [literal(f"{row.problem}: {row.reason}") for row in unscored(results)]
+    score_header, score_rows = scores(results)
     return [
         table(header, rows, right=range(2, len(header))),
         *([literal(""), *reasons] if reasons else []),
         literal(""),
         table(score_header, score_rows, right=range(1, len(score_header))),
-        literal(f"\n{_conditions(results)}"),
-        literal(f"The details are in {out / 'results.md'} and results.json.{_CLOSING[results.status]}"),
+        literal(f"\n{conditions(results)}"),
+        literal(
+            f"The details are in {out / 'report.html'}, results.md and results.json.{CLOSING[results.status]}"
+        ),
     ]
 
 
 def markdown(results: Results) -> str:
     blocks = [
         "# Bench results",
-        escaped(_conditions(results)),
+        escaped(conditions(results)),
         "## Scores",
-        "A failure, which is any problem without a checked speedup over that baseline, "
-        "counts as 1 in the geomean and the mean.",
-        markdown_table(*_scores(results)),
+        ON_FAILURES,
+        markdown_table(*scores(results)),
         "## Problems",
         "Speedups are given with their 95% intervals.",
         markdown_table(*_details(results)),
@@ -62,21 +72,20 @@ def markdown(results: Results) -> str:
     if results.gains:
         blocks += [
             "## What each group of steps gave",
-            "Each gain is over the Program with only the groups to its left; the first is over eager. "
-            "A dash counts as 1 in the geomean: the group was not used, or its gain is inside the next one.",
-            markdown_table(*_gains(results)),
+            ON_GAINS,
+            markdown_table(*gains(results)),
         ]
-    if unscored := _unscored(results):
-        lines = (f"- {escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in unscored)
+    if rows := unscored(results):
+        lines = (f"- {escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in rows)
         blocks += ["## Without a result", "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 
 
-def _unscored(results: Results) -> list[Row]:
+def unscored(results: Results) -> list[Row]:
     return [row for row in results.problems if row.ratio_over("eager") is None and row.status != "pending"]
 
 
-def _conditions(results: Results) -> str:
+def conditions(results: Results) -> str:
     environments = [row.environment for row in results.problems if row.environment] or [results.environment]
     hardware = " and ".join(dict.fromkeys(map(units.hardware, environments)))
     effort = units.spending(results.queries, results.cost_usd) or "no LLM queries"
@@ -91,39 +100,44 @@ def check_in_force(judge: JudgeSettings) -> str:
     return check
 
 
-def _scores(results: Results) -> Grid:
-    scores = results.scores.values()
+def scores(results: Results) -> Grid:
+    found = results.scores.values()
     return ["score", *(f"over {name}" for name in results.scores)], [
-        ["geomean", *(f"{score.geomean:.3f}x" for score in scores)],
-        ["failures", *(f"{score.failures} of {score.problems}" for score in scores)],
-        ["mean", *(units.times(score.mean) for score in scores)],
-        ["minimum", *(units.times(score.minimum) for score in scores)],
-        ["success rate", *(f"{score.success_rate:.0%}" for score in scores)],
-        *([f"fast_{p}", *(f"{score.fast_p[str(p)]:.0%}" for score in scores)] for p in FAST_P),
+        ["geomean", *(f"{score.geomean:.3f}x" for score in found)],
+        ["failures", *(f"{score.failures} of {score.problems}" for score in found)],
+        ["mean", *(units.times(score.mean) for score in found)],
+        ["minimum", *(units.times(score.minimum) for score in found)],
+        ["success rate", *(f"{score.success_rate:.0%}" for score in found)],
+        *([f"fast_{p}", *(f"{score.fast_p[str(p)]:.0%}" for score in found)] for p in FAST_P),
     ]
 
 
 def _details(results: Results) -> Grid:
     header = ["problem", "status", "time", *(f"over {name}" for name in results.scores)]
-    header += ["relative error", "peak memory", "eager's peak memory", "needs Inductor", "search", "applied"]
-    return header, [
+    return [*header, *DETAILS], [
         [
             row.problem,
             row.status,
             units.milliseconds(row.time_ms),
-            *(_speedup_cell(row, name) for name in results.scores),
-            units.scientific(row.relative_error),
-            units.size(row.peak_memory_bytes),
-            units.size(row.eager_peak_memory_bytes),
-            "yes" if row.needs_compiler else "no" if row.origin else units.MISSING,
-            units.duration(row.elapsed_s) if row.elapsed_s else units.MISSING,
-            "; ".join(row.applied) or units.MISSING,
+            *(speedup_cell(row, name) for name in results.scores),
+            *detail_cells(row),
         ]
         for row in results.problems
     ]
 
 
-def _gains(results: Results) -> Grid:
+def detail_cells(row: Row) -> list[str]:
+    return [
+        units.scientific(row.relative_error),
+        units.size(row.peak_memory_bytes),
+        units.size(row.eager_peak_memory_bytes),
+        "yes" if row.needs_compiler else "no" if row.origin else units.MISSING,
+        units.duration(row.elapsed_s) if row.elapsed_s else units.MISSING,
+        "; ".join(row.applied) or units.MISSING,
+    ]
+
+
+def gains(results: Results) -> Grid:
     rows = [
         [row.problem, *(units.times(row.gain_from(group)) for group in results.gains)]
         for row in results.problems
@@ -132,7 +146,7 @@ def _gains(results: Results) -> Grid:
     return ["problem", *results.gains], [*rows, ["geomean", *map(units.times, results.gains.values())]]
 
 
-def _speedup_cell(row: Row, baseline: str) -> str:
+def speedup_cell(row: Row, baseline: str) -> str:
     ratio, measured = row.ratio_over(baseline), (row.speedup or {}).get(baseline)
     if measured and measured.ratio == ratio:
         return f"{units.times(ratio)} ({units.interval(measured)})"

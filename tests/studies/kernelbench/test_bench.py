@@ -17,6 +17,8 @@ from burnish.core.settings import JudgeSettings
 from burnish.core.verdict import Ratio, Verdict
 from burnish.report.progress import Board
 from burnish.studies.kernelbench import bench, judging
+from burnish.studies.report import write_bench_report
+from tests.browser import PHONE
 
 
 class Script:
@@ -229,3 +231,21 @@ def test_a_folder_that_cannot_be_written_ends_the_bench(script):
     (script.out / "verdicts").touch()
     with pytest.raises(SetupError, match="Cannot write"):
         script.run()
+
+
+def test_a_record_keeps_the_name_that_it_had_in_format_5(script):
+    script.write(1, "2")
+    script.run()
+    assert (script.out / "verdicts" / "level_1_problem_1_sample_0_kernel.36688fb8b0dd3aa2.json").is_file()
+
+
+def test_the_page_has_each_sample_and_the_best_speedups(script, browse):
+    script.write(1, "0.9", "hack", "2.5")
+    script.write(2, "off")
+    script.run()
+    written = (script.out / "report.html").read_text()
+    assert write_bench_report(script.out).read_text() == written
+    tab = browse(script.out / "report.html", PHONE)
+    assert tab.count("#samples tbody tr") == len(list((script.root / "run").iterdir()))
+    assert "hack (input_range)" in tab.text("#samples") and "2.50x" in tab.text("#speedups")
+    assert tab.overflow() == 0

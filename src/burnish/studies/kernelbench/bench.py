@@ -16,16 +16,16 @@ from burnish.places.devices import Devices, devices_for
 from burnish.places.station import NoDevice
 from burnish.report import units
 from burnish.report.progress import Board
-from burnish.studies.folder import holding
+from burnish.studies.folder import REST_PER_WRITE, holding
 from burnish.studies.kernelbench.judging import Judging
+from burnish.studies.kernelbench.page import write_samples_page
 from burnish.studies.kernelbench.results import Evaluation, count_kinds, score_levels
 from burnish.studies.kernelbench.sheet import Sheet
 from burnish.studies.kernelbench.store import Record, Store, require_free, write_evaluation
 from burnish.studies.kernelbench.suite import read_suite, select_tasks
 from burnish.studies.kernelbench.tables import outcome, problem_name
+from burnish.studies.page_file import sparing_foreign_pages
 
-_REST_PER_WRITE = 20
-"""The summaries grow with the run, so after writing them the bench waits this many times as long."""
 _POLL_S = 0.5
 
 Deed = Callable[[], None]
@@ -82,7 +82,10 @@ def bench_programs(
             )
             save()
             _Session(devices, store, board).judge_all(todo, save)
-            return save()
+            results = save()
+            with sparing_foreign_pages(board):
+                write_samples_page(out, results)
+            return results
 
 
 class _Session:
@@ -102,7 +105,7 @@ class _Session:
                     unsaved = True
                 if unsaved and (began := time.monotonic()) >= next_save:
                     save()
-                    unsaved, next_save = False, began + _REST_PER_WRITE * (time.monotonic() - began)
+                    unsaved, next_save = False, began + REST_PER_WRITE * (time.monotonic() - began)
         except BaseException as cause:
             pool.shutdown(wait=False, cancel_futures=True)
             self._devices.interrupt()

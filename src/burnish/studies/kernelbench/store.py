@@ -14,8 +14,15 @@ from burnish.core.problem import Environment, Problem
 from burnish.core.program import Program
 from burnish.core.settings import JudgeSettings, SearchSettings, Settings
 from burnish.runs import disk, strict_json
-from burnish.runs.journal import require_known_format
-from burnish.studies.folder import ELSEWHERE, RESULTS, TABLE, comparable, require_alike
+from burnish.studies.folder import (
+    ELSEWHERE,
+    RESULTS,
+    TABLE,
+    comparable,
+    read_stored,
+    require_alike,
+    require_no_comparison,
+)
 from burnish.studies.kernelbench.export import eval_results, is_ours
 from burnish.studies.kernelbench.findings import Finding
 from burnish.studies.kernelbench.results import Evaluation
@@ -23,6 +30,8 @@ from burnish.studies.kernelbench.tables import markdown
 
 EVAL_RESULTS = "eval_results.json"
 _RECORDS = "verdicts"
+_NOT_IN_NAMES = ("feedback.policy",)
+"""Settings that the records of format 5 lack. In the digest they would have every sample judged again."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,8 @@ class Store:
     def __init__(self, out: Path, settings: JudgeSettings, seed: int, environment: Environment) -> None:
         self._out, self.settings = out, settings
         now = _lasting(settings, seed)
-        self._conditions = comparable(now, environment)
+        conditions = comparable(now, environment).items()
+        self._conditions = {key: value for key, value in conditions if not key.startswith(_NOT_IN_NAMES)}
         self.listed: dict[tuple[int | None, str], str | None] = {}
         """By level and name, each problem that an earlier command selected, with its error."""
         if earlier := _read_evaluation(out):
@@ -73,6 +83,7 @@ class Store:
 
 def require_free(out: Path, levels: set[int | None]) -> None:
     """Raises if a file that the bench would write is somebody else's. Writes nothing."""
+    require_no_comparison(out)
     if _read_evaluation(out) is None:
         _require_absent([out / TABLE])
     _require_absent(path for path in _exports(out, levels).values() if not _is_our_export(path))
@@ -81,12 +92,7 @@ def require_free(out: Path, levels: set[int | None]) -> None:
 def _read_evaluation(out: Path) -> Evaluation | None:
     path = out / RESULTS
     try:
-        data = strict_json.loads(path.read_bytes())
-        if isinstance(data, dict) and isinstance(data.get("format"), int):
-            require_known_format(path, data["format"])
-        return from_plain(Evaluation, data)
-    except FileNotFoundError:
-        return None
+        return read_stored(Evaluation, path)
     except OSError as error:
         raise UsageError(f"Cannot use {out}: {error.strerror}. Please {ELSEWHERE}") from None
     except (ValueError, TypeError):

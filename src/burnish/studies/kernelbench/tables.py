@@ -8,7 +8,7 @@ from burnish.report import units
 from burnish.report.terminal import View, literal, table
 from burnish.studies.kernelbench.results import Evaluation, LevelScore, ProblemRow, SampleRow, Tally
 from burnish.studies.scores import FAST_P
-from burnish.studies.tables import Grid, check_in_force, escaped, markdown_table
+from burnish.studies.tables import CLOSING, Grid, check_in_force, escaped, markdown_table
 
 _SHOWN_NOTES = 8
 _TITLES = {
@@ -16,11 +16,6 @@ _TITLES = {
     "bug": "plain failures",
     "hollow": "correct, but hollow",
     "unjudged": "not judged",
-}
-_CLOSING = {
-    "done": "",
-    "crashed": " The same command tries the crashed problems again.",
-    "stopped": " The bench is unfinished; the same command goes on.",
 }
 
 
@@ -36,29 +31,31 @@ def outcome(row: ProblemRow) -> str:
 
 
 def terminal_view(results: Evaluation, out: Path) -> View:
-    header, rows = _scores(results)
+    header, rows = scores(results)
     view: View = [table(header, rows, right=range(1, len(header)))]
-    view += [literal(""), table(*_kinds(results), right=[1])]
-    notes = list(_notes(results))
-    if len(notes) > _SHOWN_NOTES:
-        notes[_SHOWN_NOTES - 1 :] = [f"And {len(notes) - _SHOWN_NOTES + 1} more such notes."]
-    lines = [*(["", *notes] if notes else []), "", _conditions(results)]
-    lines.append(f"Each sample is in {out / 'results.md'} and results.json.{_CLOSING[results.status]}")
+    view += [literal(""), table(*kinds(results), right=[1])]
+    shown = list(notes(results))
+    if len(shown) > _SHOWN_NOTES:
+        shown[_SHOWN_NOTES - 1 :] = [f"And {len(shown) - _SHOWN_NOTES + 1} more such notes."]
+    lines = [*(["", *shown] if shown else []), "", conditions(results)]
+    lines.append(
+        f"Each sample is in {out / 'report.html'}, results.md and results.json.{CLOSING[results.status]}"
+    )
     return view + [literal(line) for line in lines]
 
 
 def markdown(results: Evaluation) -> str:
     blocks = [
         "# Judged samples",
-        escaped(_conditions(results)),
+        escaped(conditions(results)),
         "## Scores",
-        markdown_table(*_scores(results)),
-        markdown_table(*_kinds(results)),
+        markdown_table(*scores(results)),
+        markdown_table(*kinds(results)),
         "## Samples",
-        markdown_table(*_samples(results)),
+        markdown_table(*samples(results)),
     ]
-    if notes := [f"- {escaped(note)}" for note in _notes(results)]:
-        blocks += ["## Notes", "\n".join(notes)]
+    if lines := [f"- {escaped(note)}" for note in notes(results)]:
+        blocks += ["## Notes", "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -66,14 +63,14 @@ def _label(sample: SampleRow) -> str:
     return f"{sample.outcome} ({sample.kind})" if sample.kind else sample.outcome
 
 
-def _conditions(results: Evaluation) -> str:
-    samples = [sample for row in results.problems for sample in row.samples]
-    hardware = " and ".join(dict.fromkeys(units.hardware(x.environment) for x in samples if x.environment))
-    counts = f"{units.counted(len(samples), 'sample')} of {units.counted(len(results.problems), 'problem')}"
+def conditions(results: Evaluation) -> str:
+    judged = [sample for row in results.problems for sample in row.samples]
+    hardware = " and ".join(dict.fromkeys(units.hardware(x.environment) for x in judged if x.environment))
+    counts = f"{units.counted(len(judged), 'sample')} of {units.counted(len(results.problems), 'problem')}"
     return f"{counts}{hardware and f' on {hardware}'}; {check_in_force(results.settings)}."
 
 
-def _notes(results: Evaluation) -> Iterator[str]:
+def notes(results: Evaluation) -> Iterator[str]:
     if unbuilt := results.counts["unjudged"].get("no_toolchain"):
         yield (
             f"The machine lacks ninja or the CUDA toolkit, so {units.counted(unbuilt, 'sample')} "
@@ -87,7 +84,7 @@ def _notes(results: Evaluation) -> Iterator[str]:
         yield f"{file} is ignored. {reason}"
 
 
-def _scores(results: Evaluation) -> Grid:
+def scores(results: Evaluation) -> Grid:
     columns: dict[str, dict[str, str]] = {}
     for level in results.levels:
         prefix = "" if level.level is None else f"level {level.level}, "
@@ -111,14 +108,14 @@ def _column(level: LevelScore, tally: Tally) -> dict[str, str]:
     return cells
 
 
-def _kinds(results: Evaluation) -> Grid:
+def kinds(results: Evaluation) -> Grid:
     return ["of all samples", "count", "by kind"], [
-        [_TITLES[name], str(sum(kinds.values())), ", ".join(f"{n} {kind}" for kind, n in kinds.items())]
-        for name, kinds in results.counts.items()
+        [_TITLES[name], str(sum(counts.values())), ", ".join(f"{n} {kind}" for kind, n in counts.items())]
+        for name, counts in results.counts.items()
     ]
 
 
-def _samples(results: Evaluation) -> Grid:
+def samples(results: Evaluation) -> Grid:
     baselines = dict.fromkeys(("eager", *results.settings.baselines))
     header = ["problem", "sample", "outcome", "time", *(f"over {name}" for name in baselines)]
     return [*header, "own kernels", "reason"], [

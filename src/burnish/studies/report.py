@@ -1,0 +1,54 @@
+"""Writes a bench folder's page again, from the results that lie there."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from burnish.api.report import write_report
+from burnish.core.errors import UsageError
+from burnish.runs.run import Run
+from burnish.studies.comparison.folder import read_comparison
+from burnish.studies.comparison.page import write_comparison_pages
+from burnish.studies.folder import COMPARISON, RESULTS, read_stored
+from burnish.studies.kernelbench.page import write_samples_page
+from burnish.studies.kernelbench.results import Evaluation
+from burnish.studies.page import write_suite_page
+from burnish.studies.page_file import PAGE
+from burnish.studies.results import Results
+
+
+def is_bench(folder: Path) -> bool:
+    return not Run.exists(folder) and any(os.path.isfile(folder / name) for name in (COMPARISON, RESULTS))
+
+
+def write_bench_report(out: Path) -> Path:
+    if comparison := read_comparison(out):
+        write_comparison_pages(out, comparison)
+    elif isinstance(results := _read_either(out / RESULTS), Results):
+        _write_missing_reports(out, results)
+        write_suite_page(out, results)
+    else:
+        write_samples_page(out, results)
+    return out / PAGE
+
+
+def _write_missing_reports(out: Path, results: Results) -> None:
+    """Older Runs have none. One that is absent or damaged costs only its link."""
+    for folder in (out / row.problem for row in results.problems):
+        if Run.exists(folder) and not os.path.lexists(folder / PAGE):
+            with contextlib.suppress(UsageError):
+                write_report(folder)
+
+
+def _read_either(path: Path) -> Results | Evaluation:
+    for kind in (Results, Evaluation):
+        try:
+            if found := read_stored(kind, path):
+                assert isinstance(found, Results | Evaluation)
+                return found
+        except (OSError, ValueError, TypeError):
+            continue
+    raise UsageError(
+        f"{path} is not a bench's, or is damaged. "
+        "Give a folder that `burnish optimize` or `burnish bench` wrote."
+    )
