@@ -51,7 +51,7 @@ def test_each_section_shows_the_runs_figures(tmp_path, browse):
         "steps": (1, ["rewrites", "1.40 to 1.60", "agents", "1.90 to 2.10"]),
         "kernels": (
             4,
-            ["0.100 ms, set by operations", "80.00x that for the reference", "16.00x that for model.py"],
+            ["0.100 ms, set by operations", "reference takes 80.00x", "model.py takes 16.00x"],
         ),
         "accuracy": (1, ["25% of its limit", "4.0e-06", "input_blind", "caught", "passes"]),
         "search": (2, ["US dollars", "$1.25", "3, of which 3 ended correct", "600"]),
@@ -151,7 +151,7 @@ def test_a_run_of_any_format_has_a_report_and_is_left_as_it_was(stored, tmp_path
     assert result.problem in tab.text("h1") and result.status in tab.text("h1")
     if result.status == "improved":
         assert units.times(result.speedup["eager"].ratio) in tab.text(".tiles")
-        assert tab.count(".winner") == 1
+        assert units.times(result.speedup["eager"].ratio) in tab.text(".winner")
     assert all(bucket.label in tab.text("#speed") for bucket in result.buckets)
     assert all(visit["text"] and not visit["overflow"] for visit in tab.page.evaluate(VISIT_ALL))
 

@@ -48,7 +48,8 @@ class Record:
     def judged(self) -> dict[str, list[Judged]]:
         """By scope, in the order of judging. Only within a scope are speedups over the same reference."""
         found: dict[str, list[Judged]] = {}
-        for key in self.journal.verdict_keys():
+        # The file for all buckets is judged at each. The last Verdict is shown, so that is the first's.
+        for key in sorted(self.journal.verdict_keys(), key=lambda key: key.startswith(TOGETHER)):
             scope = _SCOPE.match(key)
             assert scope is not None
             found.setdefault(scope[1] or scope[0], []).extend(self.journal.judged(key) or ())
@@ -57,9 +58,9 @@ class Record:
     @functools.cached_property
     def trees(self) -> dict[str, list[Node]]:
         """By scope: its reference, then each Program after its parent."""
-        scopes = sorted(
-            {WHOLE, *self.judged}, key=lambda scope: (scope != WHOLE, scope.startswith("region/"))
-        )
+        buckets = [f"bucket{index}/" for index in range(1, len(self.journal.problem.buckets))]
+        first = [WHOLE, *(scope for scope in (*buckets, TOGETHER) if scope in self.judged)]
+        scopes = dict.fromkeys([*first, *self.judged])
         return {scope: family(self.judged.get(scope, ())) for scope in scopes}
 
     @functools.cached_property

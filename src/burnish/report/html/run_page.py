@@ -38,7 +38,7 @@ def run_page(record: Record) -> str:
 def _opening(record: Record) -> list[Markup]:
     result, verdict = record.result, record.result.verdict
     figures = [
-        (f"over {name}", units.times(ratio.ratio), units.interval(ratio))
+        (f"over {name}", units.times(ratio.ratio), f"95%: {units.interval(ratio)}")
         for name, ratio in claimed_speedups(result).items()
     ]
     if verdict and verdict.time_ms is not None:

@@ -11,12 +11,13 @@ _SHORT = 14
 _TONES: dict[str, blocks.Tone] = {"green": "good", "red": "bad", "yellow": "warn", "dim": "muted"}
 
 
-def tables_of(view: View) -> Markup:
-    return Markup().join(_table(part) for part in view if isinstance(part, Table))
+def tables_of(view: View, columns: int | None = None) -> Markup:
+    """Of each, only so many `columns`. An empty one is left out."""
+    return Markup().join(_table(part, columns) for part in view if isinstance(part, Table))
 
 
-def _table(table: Table) -> Markup:
-    columns = [column for column in table.columns if any(str(cell) for cell in column.cells)]
+def _table(table: Table, most: int | None) -> Markup:
+    columns = [column for column in table.columns[:most] if any(str(cell) for cell in column.cells)]
     return blocks.table(
         [str(column.header) for column in columns],
         [[_cell(cell) for cell in row] for row in zip(*(column.cells for column in columns), strict=True)],

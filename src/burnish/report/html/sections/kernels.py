@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _BARS, _ROWS = 8, 60
 _TONES: dict[str, blocks.Tone] = {"reference": "second", "model.py": "accent"}
-_NAMES = {"reference": "the reference", "model.py": "model.py"}
+_NAMES = {"reference": "The reference", "model.py": "model.py"}
 
 
 def section(record: Record) -> Section | None:
@@ -54,11 +54,9 @@ def _roofline(survey: Survey, times_ms: dict[str, float]) -> list[Markup]:
         return []
     roofline = Roofline.of(survey.work, survey.peaks, times_ms.get("model.py") or times_ms["reference"])
     floor_ms = roofline.floor_ms
-    distances = ", and ".join(
-        f"{units.times(ms / floor_ms)} that for {_NAMES[x]}" for x, ms in times_ms.items()
-    )
-    text = f"The floor for one call is {units.milliseconds(floor_ms)}, set by {BOUNDS[roofline.bound]}. "
-    text += f"A call takes {distances}."
+    text = f"The floor for one call is {units.milliseconds(floor_ms)}, set by {BOUNDS[roofline.bound]}."
+    for name, time_ms in times_ms.items():
+        text += f" {_NAMES[name]} takes {units.times(time_ms / floor_ms)} as long."
     if roofline.distance < 1:
         text += (
             " Below the floor, a call does less than the reference's work, or reads only some of its weights."
@@ -71,7 +69,10 @@ def _roofline(survey: Survey, times_ms: dict[str, float]) -> list[Markup]:
         blocks.paragraph(text),
         blocks.beside(
             _roof(roofline, times_ms),
-            [charts.bars("The time of one call, and its floor", bars), tables_of(roofline_table(roofline))],
+            [
+                charts.bars("The time of one call, and its floor", bars),
+                tables_of(roofline_table(roofline), 4),
+            ],
         ),
     ]
 

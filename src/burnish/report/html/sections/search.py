@@ -52,7 +52,7 @@ def _curves(record: Record, curve: Sequence[Milestone]) -> list[Markup]:
                 {"": priced[0]},
                 "US dollars",
                 "speedup over eager",
-                x_tick="${:g}".format,
+                x_tick=_price,
                 dots=priced[1],
             )
         )
@@ -65,6 +65,10 @@ def _curves(record: Record, curve: Sequence[Milestone]) -> list[Markup]:
     if len(drawn) == 1:
         return [blocks.note(how), blocks.beside(drawn[0], table)]
     return [blocks.note(how), blocks.beside(*drawn), blocks.folded("Each new best", table)]
+
+
+def _price(usd: float) -> str:
+    return f"${usd:.2f}" if usd % 1 and round(usd, 2) == usd else f"${usd:g}"
 
 
 def _metric_facts(metrics: StepMetrics) -> list[tuple[str, str]]:
