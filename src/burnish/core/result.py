@@ -10,8 +10,8 @@ from burnish.core.program import Origin
 from burnish.core.settings import Precision
 from burnish.core.verdict import Ratio, Verdict
 
-FORMAT = 5
-"""The version of `result.json`, of the journal and of a bench's `results.json`."""
+FORMAT = 6
+"""The version of `result.json`, of the journal, and of a bench's `results.json` and `comparison.json`."""
 
 RunStatus = Literal["improved", "unchanged", "waiting", "stopped", "unverifiable"]
 

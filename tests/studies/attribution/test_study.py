@@ -14,6 +14,7 @@ from burnish.core.query import Reply
 from burnish.core.settings import FeedbackPolicy, Use
 from burnish.llm.endpoint import ROLES
 from burnish.report.progress import Board
+from burnish.runs.attribution import read_attribution
 from burnish.runs.run import copy_of_journal
 from burnish.studies.attribution.study import attribute
 from tests.api.scripted import BROKEN, FAST, PROBLEM, Scripted, burnish
@@ -189,6 +190,15 @@ def test_the_command_waits_for_reply_files_and_goes_on_in_a_moved_folder(tmp_pat
     assert [x["children"]["none"] != ["fails"] for x in json.loads(done.stdout)["families"]] == [True, True]
     shown = burnish(*[x for x in arguments if x != "--json"], cwd=there)
     assert "2 of 2 Programs are studied" in shown.stdout and "policy.toml" in shown.stdout
+
+
+def test_a_stored_study_resumes_without_a_query_and_finds_the_same(tmp_path):
+    run = shutil.copytree(STORED / "format-6-studied", tmp_path / "format-6-studied")
+    out = shutil.copytree(Path(__file__).parents[1] / "stored" / "attribution", tmp_path / "out")
+    stored, model = read_attribution(run), Model(None)
+    found = study([run], out, model, 'attribute.forms=["raw"]')
+    assert (found.status, found.families, model.asked) == ("done", stored.families, {})
+    assert found.policy == stored.policy != FeedbackPolicy()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from burnish.report import units
 from burnish.report.html import blocks
 from burnish.report.html.page import Section, render_page
 from burnish.report.html.record import Record
-from burnish.report.html.sections import accuracy, kernels, programs, search, setup, speed, steps
+from burnish.report.html.sections import accuracy, attribution, kernels, programs, search, setup, speed, steps
 from burnish.report.summary import claimed_speedups
 
 SECTIONS: tuple[Callable[[Record], Section | None], ...] = (
@@ -18,6 +18,7 @@ SECTIONS: tuple[Callable[[Record], Section | None], ...] = (
     kernels.section,
     accuracy.section,
     search.section,
+    attribution.section,
     programs.section,
     setup.section,
 )
