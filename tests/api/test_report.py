@@ -74,6 +74,7 @@ def test_a_finished_run_is_profiled_once_with_the_machine_to_itself(
     assert awake == [(True, [])] * 2 and survey_of(run) == survey
     tab = browse(run / REPORT, PHONE)
     assert (tab.count("#kernels svg"), tab.overflow()) == (4, 0)
+    assert tab.page.locator("#kernels svg").get_by_text("outside ops").count() == 2 * (device == "cpu")
 
 
 def test_where_nothing_wins_only_the_reference_is_traced(finish, tmp_path):

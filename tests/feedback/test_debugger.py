@@ -114,3 +114,4 @@ def test_findings_and_hints_reach_the_agents_in_a_real_search(tmp_path):
     assert f"undefined name xs\n    {quoted(broken, 'xs.view')}" in prompts["fixer"]
     assert "Keep the view." in prompts["fixer"]
     assert "by torch.profiler" in prompts["optimizer"] and "aten::tanh" in prompts["optimizer"]
+    assert "ms pass outside ops" in prompts["optimizer"]

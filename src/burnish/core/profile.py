@@ -72,6 +72,11 @@ class Timeline:
     synchronizations: int
     synchronizing_ms: float
 
+    @property
+    def idle_ms(self) -> float:
+        """While no kernel runs. On a CPU that includes compiled code which is no op."""
+        return max(self.traced_ms - self.busy_ms, 0.0)
+
 
 @dataclass(frozen=True)
 class Work:

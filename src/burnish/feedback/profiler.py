@@ -51,6 +51,8 @@ def _system(timeline: Timeline, on_gpu: bool) -> Iterator[str]:
         count = sum(kernel.count for kernel in kernels)
         yield f"Launches: {timeline.launches}, for {count} kernels and copies."
         yield f"Waits for the device: {timeline.synchronizations}, {timeline.synchronizing_ms:.3g} ms."
+    else:
+        yield f"The other {timeline.idle_ms:.3g} ms pass outside ops: in Python, or in its own compiled code."
     if gaps.longest_before:
         longest = f"{gaps.longest_ms:.3g} ms, before {_short(gaps.longest_before)}"
         yield f"Gaps between {work}: {gaps.count}, {gaps.time_ms:.3g} ms. The longest is {longest}."

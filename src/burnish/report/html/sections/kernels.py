@@ -41,8 +41,6 @@ def section(record: Record) -> Section | None:
     shown = [*_roofline(survey, times_ms), *_timelines(timelines, times_ms, unit)]
     if not timelines:
         shown += _shares(verdict, unit)
-    if survey.after and result.needs_compiler and unit == "op":
-        shown.append(blocks.note("Inductor's own loops are not ops, so they count as gaps."))
     if survey.missing:
         why = f"{' '.join(survey.missing)} To measure it, run " + blocks.code("burnish profile RUN RUN") + "."
         shown.insert(0, blocks.paragraph(why))
@@ -109,6 +107,10 @@ def _timelines(timelines: dict[str, Timeline], times_ms: dict[str, float], unit:
     if not timelines:
         return []
     found = {name: _bars(timeline, _TONES[name]) for name, timeline in timelines.items()}
+    if unit == "op":
+        for name, timeline in timelines.items():
+            idle_ms = timeline.idle_ms
+            found[name].append(charts.Bar("outside ops", idle_ms, units.milliseconds(idle_ms), "muted"))
     longest = max((bar.value for bars in found.values() for bar in bars), default=None)
     columns = []
     for name, timeline in timelines.items():
@@ -126,6 +128,7 @@ def _timelines(timelines: dict[str, Timeline], times_ms: dict[str, float], unit:
             ]
         )
     how = "One call under the profiler, which slows the host."
+    how += " Python, a Program's own C++ and Inductor's loops are outside ops." * (unit == "op")
     return [blocks.beside(*columns), blocks.note(how + " Both charts have one scale." * (len(columns) > 1))]
 
 
