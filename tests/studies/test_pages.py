@@ -10,8 +10,10 @@ import pytest
 from typer.testing import CliRunner
 
 from burnish.cli import app
-from burnish.core.errors import UsageError
+from burnish.core.errors import SetupError, UsageError
 from burnish.report.html import canvas
+from burnish.runs.finding import runs_in
+from burnish.studies.comparison import tables
 from burnish.studies.report import write_bench_report
 from tests.browser import PHONE
 from tests.studies.scripted import Script
@@ -34,7 +36,7 @@ def linked_files(tab):
 
 
 def assert_safe_and_fits_a_phone(tab):
-    assert all(text in tab.text() for text in (*ODD_NAMES, REASON))
+    assert all(text in tab.text() for text in ODD_NAMES)
     assert tab.count("img, script") == 0
     assert tab.overflow() == 0 and tab.smallest_chart_text() >= 10
 
@@ -43,6 +45,7 @@ def test_a_suites_page_keeps_markup_as_text_and_links_to_every_run(script, brows
     script.bench()
     tab = browse(script.out / "report.html", PHONE)
     assert_safe_and_fits_a_phone(tab)
+    assert REASON in tab.text()
     assert linked_files(tab) == set(script.out.glob("*/report.html")) and len(linked_files(tab)) == 4
 
 
@@ -57,6 +60,22 @@ def test_a_comparisons_page_gives_its_findings_and_links_to_every_suite_and_run(
     ]
     assert tab.count("#spend svg") == 2
     assert linked_files(tab) == set(script.out.glob("*/**/report.html")) and len(linked_files(tab)) == 45
+
+
+def test_commands_addresses_and_the_errors_that_may_quote_them_stay_in_the_json(script):
+    script.endings["b/seed-0/1_a"] = SetupError("The server said SECRET.")
+    variants = ("a: 'llm.spec=command:echo SECRET'", "b: llm.spec=openai:m llm.url=http://127.0.0.1/SECRET")
+    script.compare(*variants, only=["1"])
+    shared = [x for x in script.out.rglob("*") if x.suffix in (".md", ".html")]
+    assert len(shared) >= 6 and [x for x in shared if "SECRET" in x.read_text()] == []
+    assert "The server said SECRET." in (script.out / "comparison.json").read_text()
+
+
+def test_a_problem_that_never_ran_has_no_speedup_and_lowers_no_mean(script):
+    found = script.compare("auto", "pike-b", repeats=3)
+    assert ["broken", "failed", "failed"] in tables.problems(found)[1]
+    assert [row[1] for row in tables.spending(found)[1]] == ["1.0", "1.0"]
+    assert len(runs_in([script.out])) == 2 * 3 * 4
 
 
 def test_more_variants_than_colours_get_further_charts(script, browse):

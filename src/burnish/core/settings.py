@@ -253,3 +253,8 @@ class Settings:
     @property
     def uses_llm(self) -> bool:
         return any(llm.spec for llm in (self.llm, *self.roles.values()))
+
+    @property
+    def reaches_out(self) -> bool:
+        """If so, an error may quote an address or what a command printed, which no page should pass on."""
+        return self.uses_llm or bool(self.judge.cluster)

@@ -125,7 +125,10 @@ def _gains(results: Results) -> Section | None:
 
 
 def _unscored(out: Path, results: Results) -> Section | None:
-    rows = [[_name(out, row), blocks.badge(row.status), row.reason] for row in tables.unscored(results)]
+    rows = [
+        [_name(out, x), blocks.badge(x.status), tables.shared_reason(x.status, x.reason, results.settings)]
+        for x in tables.unscored(results)
+    ]
     table = blocks.table(["problem", "status", "reason"], rows)
     return Section("unscored", "Without a result", [table]) if rows else None
 

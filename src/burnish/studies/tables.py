@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from burnish.core.settings import JudgeSettings
+from burnish.core.settings import JudgeSettings, Settings
 from burnish.report import units
 from burnish.report.terminal import View, literal, table
-from burnish.studies.results import Results, Row
+from burnish.studies.results import Results, Row, RowStatus
 from burnish.studies.scores import FAST_P
 
 Grid = tuple[list[str], list[list[str]]]
@@ -76,13 +76,20 @@ def markdown(results: Results) -> str:
             markdown_table(*gains(results)),
         ]
     if rows := unscored(results):
-        lines = (f"- {escaped(f'{row.problem} ({row.status}): {row.reason}')}" for row in rows)
+        reasons = ((x, shared_reason(x.status, x.reason, results.settings)) for x in rows)
+        lines = (f"- {escaped(f'{row.problem} ({row.status}): {reason}')}" for row, reason in reasons)
         blocks += ["## Without a result", "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 
 
 def unscored(results: Results) -> list[Row]:
     return [row for row in results.problems if row.ratio_over("eager") is None and row.status != "pending"]
+
+
+def shared_reason(status: RowStatus, reason: str, settings: Settings) -> str:
+    """For a page or for Markdown, which are passed around."""
+    is_withheld = settings.reaches_out and status in ("stopped", "error", "crashed")
+    return "The JSON file beside this one says why." if is_withheld else reason
 
 
 def conditions(results: Results) -> str:

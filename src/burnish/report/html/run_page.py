@@ -65,10 +65,9 @@ def _opening(record: Record) -> list[Markup]:
 
 
 def _outcome(record: Record) -> str:
-    result, settings = record.result, record.journal.settings
+    result = record.result
     if not result.reason:
         return "The Run has no result yet."
-    if result.status == "stopped" and (settings.uses_llm or settings.judge.cluster):
-        # Its reason may quote a server's address, or what a command printed, and a report is passed around.
+    if result.status == "stopped" and record.journal.settings.reaches_out:
         return "The Run has not finished, and result.json says why. This page shows what it has so far."
     return result.reason

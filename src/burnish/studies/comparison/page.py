@@ -109,7 +109,11 @@ def _settings(comparison: Comparison) -> Section | None:
 
 def _unscored(out: Path, comparison: Comparison) -> Section | None:
     rows = [
-        [_link(out, x, f"{x.variant}, seed {x.seed}, {x.problem}"), blocks.badge(x.status), x.reason]
+        [
+            _link(out, x, f"{x.variant}, seed {x.seed}, {x.problem}"),
+            blocks.badge(x.status),
+            tables.reason_of(x, comparison),
+        ]
         for x in tables.unscored(comparison)
     ]
     table = blocks.table(["Run", "status", "reason"], rows)

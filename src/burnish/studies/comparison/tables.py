@@ -7,12 +7,12 @@ from pathlib import Path
 from burnish.core.verdict import Ratio
 from burnish.report import units
 from burnish.report.terminal import View, literal, table
-from burnish.studies.comparison.results import Comparison, Entry, Estimate, Point, Spending
+from burnish.studies.comparison.results import Comparison, Entry, Estimate, Point, Spending, Standing
 from burnish.studies.comparison.tally import unfinished
 from burnish.studies.comparison.variants import differences
 from burnish.studies.folder import spelled
 from burnish.studies.intervals import LEAST_VALUES
-from burnish.studies.tables import CLOSING, Grid, check_in_force, escaped, markdown_table
+from burnish.studies.tables import CLOSING, Grid, check_in_force, escaped, markdown_table, shared_reason
 
 ON_SCORES = (
     "Geomeans over the problems, with 95% intervals over the seeds. The intervals say what other seeds "
@@ -67,7 +67,9 @@ def markdown(comparison: Comparison) -> str:
             blocks += [f"## {title}", remark, *tables]
     if runs := unscored(comparison):
         lines = (
-            f"- {escaped(f'{x.variant}, seed {x.seed}, {x.problem} ({x.status}): {x.reason}')}" for x in runs
+            "- "
+            + escaped(f"{x.variant}, seed {x.seed}, {x.problem} ({x.status}): {reason_of(x, comparison)}")
+            for x in runs
         )
         blocks += ["## Without a result", "\n".join(lines)]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -148,8 +150,17 @@ def at_equal_spend(comparison: Comparison) -> tuple[Grid, Grid]:
 
 
 def problems(comparison: Comparison) -> Grid:
+    failures = Counter(
+        (x.problem, x.variant) for x in unscored(comparison) if x.seed in comparison.counted_seeds
+    )
+
+    def cell(problem: str, variant: Standing) -> str:
+        failed = failures[problem, variant.name]
+        is_measured = failed < len(comparison.counted_seeds)
+        return with_interval(variant.by_problem[problem]) + _failed(failed) if is_measured else "failed"
+
     return ["problem", *(variant.name for variant in comparison.variants)], [
-        [name, *(with_interval(variant.by_problem[name]) for variant in comparison.variants)]
+        [name, *(cell(name, variant) for variant in comparison.variants)]
         for name in comparison.counted_problems
     ]
 
@@ -157,17 +168,29 @@ def problems(comparison: Comparison) -> Grid:
 def settings(comparison: Comparison) -> Grid:
     differing = differences([variant.settings for variant in comparison.variants])
     header = ["setting", *(variant.name for variant in comparison.variants)]
-    return header, [[key, *map(spelled, values)] for key, values in differing.items()]
+    return header, [[key, *(_shown(key, x) for x in values)] for key, values in differing.items()]
 
 
 def unscored(comparison: Comparison) -> list[Entry]:
     return [run for run in comparison.runs if "eager" not in run.speedup and run.status != "pending"]
 
 
+def reason_of(run: Entry, comparison: Comparison) -> str:
+    variant = next(x for x in comparison.variants if x.name == run.variant)
+    return shared_reason(run.status, run.reason, variant.settings)
+
+
 def with_interval(found: Estimate) -> str:
     if found.low is None or found.high is None:
         return units.times(found.ratio)
     return f"{units.times(found.ratio)} ({units.interval(Ratio(found.ratio, found.low, found.high))})"
+
+
+def _shown(key: str, value: object) -> str:
+    """A command line or an address may hold a secret."""
+    if key.endswith(".spec") and str(value).startswith("command:"):
+        return "a command"
+    return "an address" if value and key.endswith((".url", ".cluster")) else spelled(value)
 
 
 def _failed(count: int) -> str:

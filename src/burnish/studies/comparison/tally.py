@@ -84,7 +84,7 @@ def _standing(variant: Variant, runs: Sequence[Entry], counted: Sequence[Entry])
         },
         by_queries=curve(own, "queries", marks(counted, "queries")),
         by_cost=curve(own, "cost_usd", marks(counted, "cost_usd")),
-        counted=_spending(own),
+        counted=_spending([run for run in own if run.status != "error"]),
         spent=_spending([run for run in runs if run.variant == variant.name]),
     )
 
