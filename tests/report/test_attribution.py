@@ -18,7 +18,16 @@ STUDIED = Path(__file__).parents[1] / "runs/stored/format-6-studied"
 def test_a_studied_runs_report_has_the_values_the_controls_and_the_policy(tmp_path, browse):
     tab = browse(write_report(shutil.copytree(STUDIED, tmp_path / "run")))
     unfold(tab)
-    expected = ["3 of 3 Programs", "Banzhaf profiler", "Shapley profiler", "+1.00", "Controls", "Policy"]
+    expected = [
+        "The best child passes",
+        "With no report",
+        "3 of 3 Programs",
+        "Banzhaf profiler",
+        "Shapley profiler",
+        "+1.00",
+        "Controls",
+        "Policy",
+    ]
     assert [text for text in expected if text not in tab.text("#feedback")] == []
     assert tab.count("#feedback svg") > 0
 

@@ -10,17 +10,16 @@ from burnish.cli.flags import Json
 
 
 def report(
-    run: Annotated[Path, Argument(metavar="RUN", help="The Run's folder, or a bench's.")],
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a Run, a bench or a study.")],
     as_json: Json = False,
 ) -> Exit:
     """Write RUN/report.html.
 
     It needs no GPU and changes nothing else, so the Run may be unfinished, or still going.
     """
-    from burnish.api.report import write_report
     from burnish.report.terminal import literal, show
-    from burnish.studies.report import is_bench, write_bench_report
+    from burnish.studies.report import write_any_report
 
-    path = write_bench_report(run) if is_bench(run) else write_report(run)
+    path = write_any_report(run)
     show({"report": str(path)}, [literal(f"Wrote {path}.")], as_json=as_json)
     return Exit.DONE

@@ -55,6 +55,13 @@ class Asker:
     def has_asked(self, query_id: str) -> bool:
         return self._ledger.has_asked(query_id)
 
+    def needs_call(self, query_id: str, role: str) -> bool:
+        return self._ledger.needs_call(query_id, endpoint_for(self._settings, role).provider)
+
+    @property
+    def used_usd(self) -> float:
+        return self._ledger.used_usd
+
     async def ask(self, query: Query) -> Reply:
         async with self._asking[query.id]:
             if reply := self._ledger.reply_to(query):

@@ -44,6 +44,17 @@ class Ledger:
     def has_asked(self, query_id: str) -> bool:
         return bool(self._by_query.get(query_id))
 
+    def needs_call(self, query_id: str, provider: str) -> bool:
+        """Unless it has a reply, or waits for a reply file. A lost call is sent again."""
+        calls = (self._calls[seq] for seq in self._by_query.get(query_id, ()))
+        return not any(call.reply or call.provider == provider == "files" for call in calls)
+
+    @property
+    def used_usd(self) -> float:
+        """Of the cap, for good: the replies, and the lost calls at their worst."""
+        calls = (call for call in self._calls.values() if call.reply or call.provider != "files")
+        return math.fsum(_charge(call) or 0.0 for call in calls)
+
     def key_for(self, query: Query, model: str) -> str:
         """Lasts through lost calls and sittings. No other Run, Query, prompt or model has it."""
         if (salt := self._journal.note(f"key/{query.id}") or self._journal.note("key")) is None:

@@ -55,5 +55,10 @@ def priced(endpoint: Endpoint, prompt: str, reply: Reply) -> Reply:
     return dataclasses.replace(reply, cost_usd=cost(endpoint, read, written))
 
 
+def length_of(reply: Reply) -> int:
+    """In bytes, with any thinking that was billed but not shown."""
+    return max(_size(reply.text), (reply.output_tokens or 0) * _BYTES_A_TOKEN)
+
+
 def _size(text: str) -> int:
     return len(text.encode(errors="replace"))

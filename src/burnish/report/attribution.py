@@ -22,6 +22,18 @@ def estimate_text(estimate: Estimate) -> str:
     return value if estimate.low is None else f"{value} ({estimate.low:+z.2f} to {estimate.high:+z.2f})"
 
 
+def share_rows(group: Group) -> list[list[str]]:
+    """With no report and with all, for each outcome: what a channel's value is to be read against."""
+    rows: dict[str, list[str]] = {}
+    for game in group.games:
+        shown = {"With no report": "none"} if game.form == group.games[0].form else {}
+        if game.banzhaf:
+            shown[f"With all, {game.form}"] = max(game.shares, key=lambda name: (name != "none", len(name)))
+        for label, subset in shown.items():
+            rows.setdefault(label, [label]).append(f"{game.shares[subset].value:.0%}")
+    return list(rows.values())
+
+
 def contrast_rows(group: Group) -> list[list[str]]:
     """A contrast in words, then its difference for each outcome."""
     rows: dict[str, list[str]] = {}

@@ -1,12 +1,15 @@
-"""Writes a bench folder's page again, from the results that lie there."""
+"""Writes a folder's page again, from the results that lie there."""
 
 import contextlib
 import os
 from pathlib import Path
 
 from burnish.api.report import write_report
+from burnish.core.attribution import ATTRIBUTION
 from burnish.core.errors import UsageError
+from burnish.runs.attribution import read_attribution
 from burnish.runs.run import Run
+from burnish.studies.attribution.publishing import write_study_page
 from burnish.studies.comparison.folder import read_comparison
 from burnish.studies.comparison.page import write_comparison_pages
 from burnish.studies.folder import COMPARISON, RESULTS, read_stored
@@ -17,8 +20,14 @@ from burnish.studies.page_file import PAGE
 from burnish.studies.results import Results
 
 
-def is_bench(folder: Path) -> bool:
-    return not Run.exists(folder) and any(os.path.isfile(folder / name) for name in (COMPARISON, RESULTS))
+def write_any_report(folder: Path) -> Path:
+    """Of a Run, a bench or a study of feedback."""
+    if not Run.exists(folder):
+        if any(os.path.isfile(folder / name) for name in (COMPARISON, RESULTS)):
+            return write_bench_report(folder)
+        if os.path.isfile(folder / ATTRIBUTION) and (study := read_attribution(folder)):
+            return write_study_page(study, folder)
+    return write_report(folder)
 
 
 def write_bench_report(out: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,15 @@ from burnish.api.additions import Additions
 from burnish.api.config import read_overrides, settings_from
 from burnish.api.optimize import optimize
 from burnish.core.errors import UsageError
-from burnish.core.query import Reply
-from burnish.core.settings import FeedbackPolicy, Use
+from burnish.core.program import Program
+from burnish.core.query import Query, Reply
+from burnish.core.settings import FeedbackPolicy, Settings, Use
+from burnish.core.verdict import Judged, Verdict
 from burnish.llm.endpoint import ROLES
 from burnish.report.progress import Board
 from burnish.runs.attribution import read_attribution
-from burnish.runs.run import copy_of_journal
+from burnish.runs.logbook import Logbook
+from burnish.runs.run import Run, copy_of_journal
 from burnish.studies.attribution.study import attribute
 from tests.api.scripted import BROKEN, FAST, PROBLEM, Scripted, burnish
 from tests.studies.attribution.families import game, values
@@ -24,6 +28,7 @@ STORED = Path(__file__).parents[2] / "runs" / "stored"
 HINT = "The sum adds one term 64 times."
 AS_SLOW = PROBLEM.replace("class Model(", "class ModelNew(").partition("def get_inputs")[0]
 PROFILE = "## Profile"
+RAW = 'attribute.forms=["raw"]'
 
 
 def fenced(source):
@@ -133,8 +138,8 @@ def test_a_study_keeps_to_its_budget_in_whole_programs_and_resumes(run, tmp_path
     part = study([run], out, model, *priced, "budget.max_queries=45")
     assert (part.status, [x.generation for x in part.families]) == ("stopped", [1, 2])
     assert part.queries <= 45 and part.quote.queries_for_all >= quoted.quote.queries
-    capped = study([run], out, model, *priced, f"budget.max_cost={part.cost_usd + 0.2}")
-    assert capped.status == "stopped" and part.cost_usd < capped.cost_usd <= part.cost_usd + 0.2
+    capped = study([run], out, model, *priced, f"budget.max_cost={part.cost_usd + 0.45}")
+    assert capped.status == "stopped" and part.cost_usd < capped.cost_usd <= part.cost_usd + 0.45
 
     whole = study([run], out, model, *priced)
     assert (whole.status, whole.queries) == ("done", quoted.quote.queries)
@@ -192,13 +197,76 @@ def test_the_command_waits_for_reply_files_and_goes_on_in_a_moved_folder(tmp_pat
     assert "2 of 2 Programs are studied" in shown.stdout and "policy.toml" in shown.stdout
 
 
-def test_a_stored_study_resumes_without_a_query_and_finds_the_same(tmp_path):
-    run = shutil.copytree(STORED / "format-6-studied", tmp_path / "format-6-studied")
-    out = shutil.copytree(Path(__file__).parents[1] / "stored" / "attribution", tmp_path / "out")
-    stored, model = read_attribution(run), Model(None)
-    found = study([run], out, model, 'attribute.forms=["raw"]')
+@pytest.fixture
+def studied(tmp_path):
+    """A Run, under another name than it had, and its finished study."""
+    run = shutil.copytree(STORED / "format-6-studied", tmp_path / "renamed")
+    return run, shutil.copytree(Path(__file__).parents[1] / "stored" / "attribution", tmp_path / "out")
+
+
+def test_a_stored_study_resumes_without_a_query_and_leaves_out_a_copy(studied, tmp_path):
+    (run, out), model = studied, Model(None)
+    stored, copy = read_attribution(run), shutil.copytree(run, tmp_path / "copy")
+    found = study([run, copy], out, model, RAW)
     assert (found.status, found.families, model.asked) == ("done", stored.families, {})
     assert found.policy == stored.policy != FeedbackPolicy()
+    assert found.notes == ("copy is left out: it is a copy of another Run.",)
+    shown = " ".join(burnish("attribute", run, "-o", out, "--samples", 1, "--set", RAW).stdout.split())
+    assert "With no report 100% 0% 0% 0% With all, raw 100% 100% 100% 67%" in shown
+    (out / "report.html").unlink()
+    assert burnish("report", out).returncode == 0 and "Banzhaf" in (out / "report.html").read_text()
+
+
+def test_a_sitting_that_finishes_less_keeps_the_earlier_findings(studied):
+    run, out = studied
+    study([run], out, None, RAW)
+    files = {
+        path: path.read_bytes() for path in out.glob("*.*") if path.suffix in (".json", ".toml", ".html")
+    }
+    found = study([run], out, None, RAW, "attribute.samples=5", "budget.max_queries=25")
+    assert (found.status, found.families) == ("stopped", ()) and "earlier findings" in found.notes[-1]
+    assert len(files) == 3 and files == {path: path.read_bytes() for path in files}
+
+
+def test_programs_that_came_after_the_freeze_are_named(studied):
+    run, out = studied
+    with Run.open(run) as opened:
+        later = Program(f"{FAST}# later", "agent")
+        opened.journal.record_judged(f"agent/{later.id}", [Judged(later, Verdict("failed", "It broke."))])
+    found = study([run], out, None, RAW)
+    assert len(found.families) == 3 and "renamed has newer Programs" in found.notes[0]
+
+
+def test_a_lost_call_is_quoted_again(studied):
+    run, out = studied
+    with Logbook.at(out, "burnish attribute", Settings()) as logbook:
+        lost = logbook.journal.calls()[-1]
+        logbook.journal.forget_call(lost)
+        logbook.journal.record_call(Query(lost.query, "coder", ""), "openai", None)
+    assert study([run], out, None, RAW, dry_run=True).quote.queries == 1
+
+
+def test_the_quoted_caps_suffice_even_for_a_plan_that_is_only_lent(studied, tmp_path):
+    one = (RAW, "attribute.programs=1", 'attribute.channels=["profiler"]')
+    one += ("llm.input_price=3", "llm.output_price=15")
+    run, out, model = studied[0], tmp_path / "new", Model(lambda _: "")
+    most = study([run], out, model, *one, "budget.max_queries=1").quote.queries_for_all
+    assert not (out / "policy.toml").exists()
+    expected = study([run], out, model, *one, dry_run=True).quote.expected_usd
+    tight = study([run], out, model, *one, f"budget.max_cost={1.01 * expected}")
+    assert tight.queries == 0 and "room for one reply" in tight.reason
+    found = study([run], out, model, *one, f"budget.max_queries={most}")
+    assert (found.status, found.queries) == ("done", most)
+
+
+def test_a_wordy_model_is_quoted_higher(studied, tmp_path):
+    run, priced = studied[0], (RAW, "llm.input_price=0", "llm.output_price=15")
+    terse = study([run], tmp_path / "terse", None, *priced, dry_run=True).quote
+    with Run.open(run) as opened:
+        for call in opened.journal.calls():
+            opened.journal.record_reply(call.seq, replace(call.reply, output_tokens=10_000))
+    wordy = study([run], tmp_path / "wordy", None, *priced, dry_run=True).quote
+    assert terse.expected_usd * 10 < wordy.expected_usd == pytest.approx(0.15 * wordy.queries, rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def peers(order: Sequence[State]) -> dict[str, State]:
 
 
 def name_for(origin: Path, journal: Journal) -> str:
-    """It holds when the Run is moved or resumed, and tells two Runs with one folder name apart."""
+    """Its digest holds when the Run is moved or resumed, and tells two Runs with one folder name apart."""
     first = journal.all_judged(lambda key: not key.startswith("final/"))[:1]
     identity = strict_json.dumps([replace(journal.problem, folder=""), journal.settings.search.seed, first])
     stem = re.sub(r"[^\w-]", "_", origin.resolve().name, flags=re.ASCII)[:60]

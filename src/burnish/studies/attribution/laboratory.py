@@ -12,7 +12,7 @@ from burnish.api.journaled_lab import JournaledLab
 from burnish.api.lab import RunLab
 from burnish.api.stitcher import RunStitcher
 from burnish.core.attribution import Outcome
-from burnish.core.errors import Halt, Waiting
+from burnish.core.errors import Halt, Stopped, Waiting
 from burnish.core.feedback import CHANNELS, Channel, Report
 from burnish.core.plain import from_plain
 from burnish.core.verdict import Judged
@@ -127,6 +127,10 @@ class _Labs:
                     for hotspot in await stitcher.hottest():
                         if hotspot.fingerprint == state.region:
                             self._regions[state.region] = await stitcher.lab_for(hotspot), hotspot.share
+        if state.region not in self._regions:
+            raise Stopped(
+                f"A Region of {state.run} is no longer among those that its settings give to agents."
+            )
         return self._regions[state.region]
 
     def _start(self) -> Judged | None:

@@ -34,7 +34,8 @@ class Opened:
     settings: Settings
     """The judge's place, the models and the budget."""
     roles: tuple[str, ...]
-    left_out: tuple[str, ...]
+    remarks: tuple[str, ...]
+    """On the Runs and the Programs that are left out."""
 
     @property
     def transfer(self) -> bool:
@@ -59,18 +60,29 @@ def opened(folders: Sequence[Path], out: Path, overrides: Mapping[str, Any]) -> 
             roles = ("planner", "coder", *["summariser"] * ("summary" in given.attribute.forms))
             roles += (RECIPIENT,) * (RECIPIENT in settings.roles)
             preflight(settings, roles)
-            origins = {name_for(folder, journal): folder for folder, journal in journals.items()}
 
             logbook = held.enter_context(Logbook.at(out, "burnish attribute", settings))
+            origins = _named(journals, logbook.journal.note("runs") or ())
             _require_same_study(logbook, list(origins), settings, roles)
             runs = {
                 name: held.enter_context(FrozenRun.of(folder, journals[folder], out / "frozen" / name, judge))
                 for name, folder in origins.items()
             }
             environment = environment_of(first)
-        left_out = [
-            f"{x.name} is left out: no agent's Program was judged in it." for x in found if x not in journals
-        ]
+            remarks = [
+                f"{x.name} is left out: "
+                + (
+                    "it is a copy of another Run."
+                    if x in journals
+                    else "no agent's Program was judged in it."
+                )
+                for x in found
+                if x not in origins.values()
+            ] + [
+                f"{folder.name} has newer Programs than this study. For those, choose another folder with -o."
+                for name, folder in origins.items()
+                if len(states_in(journals[folder], name)) > len(states_in(runs[name].journal, name))
+            ]
         yield Opened(
             logbook,
             runs,
@@ -79,8 +91,25 @@ def opened(folders: Sequence[Path], out: Path, overrides: Mapping[str, Any]) -> 
             given.attribute,
             settings,
             roles,
-            tuple(left_out),
+            tuple(remarks),
         )
+
+
+def _named(journals: Mapping[Path, Journal], known: Sequence[str]) -> dict[str, Path]:
+    """Leaves out copies, whose Programs would count twice. A renamed Run keeps the name that is `known`."""
+    names = {folder: name_for(folder, journal) for folder, journal in journals.items()}
+    unclaimed = [name for name in known if name not in names.values()]
+    origins: dict[str, Path] = {}
+    seen = set()
+    for folder in sorted(names, key=lambda folder: names[folder] not in known):
+        name, digest = names[folder], names[folder].rpartition("-")[2]
+        content = (digest, *(state.key for state in states_in(journals[folder], "")))
+        if name not in known and (former := next((x for x in unclaimed if x.endswith(digest)), None)):
+            unclaimed.remove(name := former)
+        if name in known or content not in seen:
+            origins.setdefault(name, folder)
+        seen.add(content)
+    return origins
 
 
 def _judge(journals: Mapping[Path, Journal], given: JudgeSettings) -> JudgeSettings:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from burnish.agents import analyst
@@ -31,30 +31,36 @@ class Bill:
     queries: frozenset[str] = frozenset()
     expected_usd: float | None = 0.0
     worst_usd: float | None = 0.0
+    dearest_usd: float = 0.0
+    """The worst case of one Query. The last is sent only if the cap has room for that."""
 
 
 class Quoter:
-    def __init__(self, asker: Asker, settings: Settings, reply_length: int) -> None:
-        """A child's reply is expected to have `reply_length` characters."""
-        self._asker, self._settings, self._code = asker, settings, "x" * reply_length
+    def __init__(self, asker: Asker, settings: Settings, lengths: tuple[int, int]) -> None:
+        """`lengths` are the expected characters of a reply with code, and of one without."""
+        self._asker, self._settings = asker, settings
+        self._code, self._prose = ("x" * length for length in lengths)
         self._usd_a_query: float | None = None
 
     def added(self, bill: Bill, brood: Brood) -> Bill:
-        """Prices every Query by the Program's longest prompt, so the costs err high."""
+        """Prices every Query by the Program's longest prompt."""
         needs = {
-            x for x in brood.queries() if not (x.query in bill.queries or self._asker.has_asked(x.query))
+            x
+            for x in brood.queries()
+            if x.query not in bill.queries and self._asker.needs_call(x.query, x.role)
         }
         prompt = brood.case.child_prompt(tuple(brood.case.reports.values()), _PROSE) if needs else ""
         expected, worst = [bill.expected_usd], [bill.worst_usd]
         for need in needs:
             endpoint = endpoint_for(self._settings, need.role)
             expected.append(
-                pricing.priced(endpoint, prompt, Reply(self._code if need.is_code else _PROSE)).cost_usd
+                pricing.priced(endpoint, prompt, Reply(self._code if need.is_code else self._prose)).cost_usd
             )
             worst.append(pricing.worst_cost(endpoint, prompt))
         if needs:
             self._usd_a_query = None if (cost := _total(expected[1:])) is None else cost / len(needs)
-        return Bill(bill.queries | {need.query for need in needs}, _total(expected), _total(worst))
+        dearest = max([bill.dearest_usd, *filter(None, worst[1:])])
+        return Bill(bill.queries | {need.query for need in needs}, _total(expected), _total(worst), dearest)
 
     def room(self, bill: Bill) -> int:
         """For how many further queries."""
@@ -62,7 +68,8 @@ class Quoter:
 
     def affords(self, bill: Bill) -> bool:
         """The ledger holds the caps. This only keeps the budget from going on half-finished Programs."""
-        cap, cost = self._settings.budget.max_cost, (self._asker.cost_usd or 0.0) + (bill.expected_usd or 0.0)
+        cap = self._settings.budget.max_cost
+        cost = self._asker.used_usd + (bill.expected_usd or 0.0) + bill.dearest_usd
         return not bill.queries or (self.room(bill) >= 0 and (cap is None or cost <= cap))
 
     def quote(self, bill: Bill, admitted: int, chosen: int, for_the_rest: int) -> Quote:
@@ -88,9 +95,24 @@ def most_queries(state: State, journal: Journal, design: Design, transfer: bool)
     return design.samples * len(cells) + len(plans) + len(channels) * ("summary" in design.forms)
 
 
-def usual_reply_length(states: Sequence[State]) -> int:
-    """A reply holds a Program like the frozen ones, and some words."""
-    return round(statistics.fmean(len(state.judged.program.source) for state in states)) + len(_PROSE)
+def lent_queries(design: Design) -> int:
+    """For the plan of a Program that lends it to a control, but is not studied itself."""
+    return 1 + len(design.channels) * ("raw" not in design.forms)
+
+
+def usual_lengths(states: Sequence[State], journals: Mapping[str, Journal]) -> tuple[int, int]:
+    """Of a reply with a Program like the frozen ones, and of one without. Both have the Runs' reasoning."""
+    written = {
+        (run, call.query): pricing.length_of(call.reply)
+        for run, journal in journals.items()
+        for call in journal.calls()
+        if call.reply
+    }
+    sizes = [
+        (len(x.judged.program.source), written.get((x.run, x.judged.program.query or ""), 0)) for x in states
+    ]
+    words = round(statistics.fmean(max(reply - code, len(_PROSE)) for code, reply in sizes))
+    return round(statistics.fmean(code for code, _ in sizes)) + words, words
 
 
 def _total(costs: Sequence[float | None]) -> float | None:

@@ -27,8 +27,8 @@ from burnish.studies.attribution.laboratory import Laboratory
 from burnish.studies.attribution.opening import Opened, opened
 from burnish.studies.attribution.policy import policy_from
 from burnish.studies.attribution.publishing import publish
-from burnish.studies.attribution.quoting import Bill, Quoter, most_queries, usual_reply_length
-from burnish.studies.attribution.views import quote_text
+from burnish.studies.attribution.quoting import Bill, Quoter, lent_queries, most_queries, usual_lengths
+from burnish.studies.attribution.views import quote_text, whole_bill
 
 _LANES = 2
 """Programs whose Queries are asked at once, so that a cap on the cost leaves few of them half done."""
@@ -75,7 +75,9 @@ class _Sitting:
         halt = min(self._halts, key=lambda halt: isinstance(halt, BudgetSpent), default=None)
         reason = str(halt or "The budget has no room for the next.").replace(RESUME, _AGAIN)
         if not isinstance(halt, Waiting | Stopped):
-            reason += f" Raise it (all take up to {quote.queries_for_all:,} queries), or give --programs."
+            reason += f" Raise it (all take {whole_bill(quote)}), or study fewer Programs or samples."
+            if self._study.settings.budget.max_cost is not None:
+                reason += " --max-cost also needs room for one reply that runs to its limit."
         return self._found(
             "waiting" if isinstance(halt, Waiting) else "stopped", f"{count} {reason}", quote, families
         )
@@ -86,8 +88,13 @@ class _Sitting:
         states = [state for name, run in study.runs.items() for state in states_in(run.journal, name)]
         order = shuffled(states, design.seed)
         chosen, peer_of = order[: design.programs], peers(order) if "other-plan" in design.controls else {}
-        most = [most_queries(x, study.runs[x.run].journal, design, study.transfer) for x in chosen]
-        quoter, bill = Quoter(self._asker, study.settings, usual_reply_length(states)), Bill()
+        journals, ids = {name: run.journal for name, run in study.runs.items()}, {x.id for x in chosen}
+        most = [
+            most_queries(x, journals[x.run], design, study.transfer)
+            + lent_queries(design) * (peer_of.get(x.id, x).id not in ids)
+            for x in chosen
+        ]
+        quoter, bill = Quoter(self._asker, study.settings, usual_lengths(states, journals)), Bill()
         cases: dict[str, Case | Halt] = {}
         broods: list[Brood] = []
         for at, state in enumerate(chosen):
@@ -176,7 +183,7 @@ class _Sitting:
             self._asker.queries,
             self._asker.cost_usd,
             study.environment,
-            tuple(dict.fromkeys([*study.left_out, *remarks])),
+            tuple(dict.fromkeys([*study.remarks, *remarks])),
             policy_from(families, design.forms),
             groups_of(families, design.forms),
             families,

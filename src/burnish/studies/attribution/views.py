@@ -4,7 +4,7 @@ from pathlib import Path
 
 from burnish.core.attribution import Attribution, Game, Group, Quote
 from burnish.report import units
-from burnish.report.attribution import REACHES, contrast_rows, estimate_text, policy_lines
+from burnish.report.attribution import REACHES, contrast_rows, estimate_text, policy_lines, share_rows
 from burnish.report.terminal import View, literal, table
 from burnish.runs.run import REPORT
 from burnish.studies.attribution.policy import POLICY
@@ -20,9 +20,13 @@ def quote_text(quote: Quote) -> str:
     text = f"Studying {quote.programs} of {quote.chosen} Programs takes {queries}"
     text += f": {cost}." if quote.queries else "."
     if quote.programs < quote.chosen:
-        total = "" if quote.expected_usd_for_all is None else f", about ${quote.expected_usd_for_all:,.2f}"
-        text += f" All take up to {quote.queries_for_all:,} queries{total}."
+        text += f" All take {whole_bill(quote)}."
     return text
+
+
+def whole_bill(quote: Quote) -> str:
+    total = "" if quote.expected_usd_for_all is None else f", about ${quote.expected_usd_for_all:,.2f}"
+    return f"up to {quote.queries_for_all:,} queries{total}"
 
 
 def study_view(study: Attribution, out: Path) -> View:
@@ -32,7 +36,11 @@ def study_view(study: Attribution, out: Path) -> View:
     if not study.groups:
         return view
     whole = study.groups[0]
+    if unusable := sum(family.unusable for family in study.families):
+        view.append(literal(f"Unusable replies: {unusable}.", "yellow"))
     view += [
+        literal(""),
+        table(["Share of Programs whose best child", *REACHES.values()], share_rows(whole)),
         literal(""),
         literal("What a channel adds to the share of Programs whose best child (Banzhaf, 95%)"),
     ]

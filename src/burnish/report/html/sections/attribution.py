@@ -8,7 +8,7 @@ from markupsafe import Markup
 from burnish.core.attribution import Attribution, Estimate, Game, Group
 from burnish.core.errors import UsageError
 from burnish.report import units
-from burnish.report.attribution import REACHES, contrast_rows, estimate_text, policy_lines
+from burnish.report.attribution import REACHES, contrast_rows, estimate_text, policy_lines, share_rows
 from burnish.report.html import blocks, charts
 from burnish.report.html.page import Section, render_page
 from burnish.report.html.record import Record
@@ -45,10 +45,12 @@ def _opening(study: Attribution) -> list[Markup]:
         rows.append(("Unusable replies", str(unusable)))
     return [
         blocks.paragraph(
-            f"{len(study.families)} of {units.counted(chosen, 'Program')} from {runs} were frozen, and "
-            f"each got {units.counted(study.samples, 'child', 'children')} for every subset of the "
+            f"{len(study.families)} of {units.counted(chosen, 'Program')} from {runs} are studied. "
+            f"Each gets {units.counted(study.samples, 'child', 'children')} for every subset of the "
             f"channels. A child is fast at {study.fast:g} times the reference's speed, and faster at that "
             "many times its parent's too."
+            + " The study has not finished, and attribution.json says why."
+            * (study.status != "done")
         ),
         blocks.facts(rows),
         *map(blocks.note, study.notes),
@@ -77,6 +79,7 @@ def _channels(groups: Sequence[Group]) -> Iterator[Markup]:
         "A Banzhaf value is what a channel adds, on average over the subsets without it, to the share of "
         "Programs whose best child reaches an outcome. Intervals are 95%, over Programs, and need three."
     )
+    yield blocks.table(["Share of Programs whose best child", *REACHES.values()], share_rows(groups[0]))
     for outcome, reaches in REACHES.items():
         games = [game for game in groups[0].games if game.outcome == outcome]
         values = [x for game in games for x in game.banzhaf.values()]
@@ -97,8 +100,8 @@ def _channels(groups: Sequence[Group]) -> Iterator[Markup]:
         ]
         has_several = len({dot.label for dot in generations}) > 1
         yield blocks.beside(
-            _chart(f"The best child {reaches}", overall, "Banzhaf value"),
-            _chart(f"By generation, {games[0].form}", generations * has_several, "Banzhaf value"),
+            _headed(f"The best child {reaches}", overall),
+            _headed(f"The same by generation, {games[0].form}", generations * has_several),
         )
         tables = (
             block
@@ -109,6 +112,11 @@ def _channels(groups: Sequence[Group]) -> Iterator[Markup]:
             )
         )
         yield blocks.folded(f"All figures for “{reaches}”", *tables)
+
+
+def _headed(title: str, dots: Sequence[charts.Estimate]) -> Markup:
+    chart = _chart(title, dots, "Banzhaf value")
+    return chart and blocks.heading(title) + chart
 
 
 def _table(games: Sequence[Game]) -> Markup:
