@@ -121,9 +121,10 @@ def _timelines(timelines: dict[str, Timeline], times_ms: dict[str, float], unit:
         drawn = charts.bars(f"{title}: time by {unit}", found[name], longest=longest)
         table = tables_of(kernel_table(timeline.kernels, unit, _ROWS))
         facts = blocks.facts(timeline_facts(timeline, times_ms[name], unit))
+        took = units.milliseconds(timeline.traced_ms if unit == "op" else timeline.busy_ms)
         columns.append(
             [
-                blocks.heading(f"{title}: {units.milliseconds(timeline.busy_ms)} in {count}"),
+                blocks.heading(f"{title}: {took}, {count}"),
                 *([drawn, blocks.folded("The whole trace", facts, table)] if drawn else [table, facts]),
             ]
         )
