@@ -38,6 +38,11 @@ def test_a_channel_that_hurts_is_dropped_and_the_others_stay():
     assert [use.channel for use in policy_from([hurt] * 4, FORMS).correct] == ["notes", "profiler"]
 
 
+def test_a_channel_that_hurts_only_raw_is_summarised():
+    hurt = family(lambda cell: "fails" if "profiler" in cell.channels and cell.form == "raw" else "fast")
+    assert Use("profiler", "summary", 0.5) in policy_from([hurt] * 4, FORMS).correct
+
+
 def test_without_evidence_the_search_keeps_its_own_choice():
     outcomes = itertools.cycle(["fails", "fast", "fast", "passes", "fails"])
     assert policy_from([family(lambda _: next(outcomes)) for _ in range(10)], FORMS) == FeedbackPolicy()

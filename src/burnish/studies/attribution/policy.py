@@ -18,6 +18,8 @@ _ROUNDING = 1e-9
 class _Measured:
     use: Use
     gain: Estimate
+    hurts_raw: bool
+    """Without an entry a search shows it raw, however harmless its summary is."""
 
 
 def policy_from(families: Sequence[Family], forms: Sequence[Shown]) -> FeedbackPolicy:
@@ -46,7 +48,7 @@ def policy_text(policy: FeedbackPolicy) -> str:
 def _uses(families: Sequence[Family], forms: Sequence[Shown], status: str) -> tuple[Use, ...] | None:
     measured = {channel: _measured(families, forms, channel) for channel in players_in(families)}
     signs = {found.gain.sign for found in measured.values()}
-    if not signs - {0}:
+    if not (signs - {0} or any(found.hurts_raw for found in measured.values())):
         return None
     usual: tuple[Channel, ...] = ("analyzer", "profiler") if status == "correct" else ("debugger",)
 
@@ -72,7 +74,8 @@ def _measured(families: Sequence[Family], forms: Sequence[Shown], channel: Chann
     means = resampled_means(values[form])
     weight = float((means > _ROUNDING).mean() + (abs(means) <= _ROUNDING).mean() / 2)
     gain = estimate(values[form])
-    return _Measured(Use(channel, form, 0.5 if gain.low is None else round(weight, 2)), gain)
+    use = Use(channel, form, 0.5 if gain.low is None else round(weight, 2))
+    return _Measured(use, gain, "raw" in values and estimate(values["raw"]).sign < 0)
 
 
 def _better(values: Mapping[Shown, Sequence[float]]) -> Shown:
