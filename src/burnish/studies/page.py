@@ -37,11 +37,8 @@ def speedup_chart(baseline: str, ratios: Sequence[tuple[str, Ratio]]) -> Markup:
         charts.Estimate(name, x.ratio, x.low, x.high, tone="accent" if x.is_win else "muted")
         for name, x in (ranked[:half] + ranked[-half:] if is_cut else ranked)
     ]
-    if not (chart := charts.intervals(f"Speedup over {baseline}", estimates, f"speedup over {baseline}")):
-        return chart
-    return (
-        blocks.heading(f"Over {baseline}" + f": the {half} fastest and the {half} slowest" * is_cut) + chart
-    )
+    chart = charts.intervals(f"Speedup over {baseline}", estimates, f"speedup over {baseline}")
+    return blocks.titled(f"Over {baseline}" + f": the {half} fastest and the {half} slowest" * is_cut, chart)
 
 
 def charts_section(title: str, drawn: Sequence[Markup]) -> Section | None:

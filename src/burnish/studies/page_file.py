@@ -10,8 +10,8 @@ from burnish.core.errors import UsageError
 from burnish.report.html import blocks
 from burnish.report.progress import Board
 from burnish.runs import disk
+from burnish.runs.run import REPORT
 
-PAGE = "report.html"
 _MARK = "<!-- Written by burnish bench, which replaces it. -->"
 
 
@@ -20,7 +20,7 @@ class ForeignPage(UsageError):
 
 
 def write_page(out: Path, page: str) -> None:
-    path = out / PAGE
+    path = out / REPORT
     if os.path.lexists(path) and not _is_ours(path):
         raise ForeignPage(
             f"{path} holds what Burnish did not write, and is left as it is. "
@@ -40,9 +40,9 @@ def sparing_foreign_pages(board: Board) -> Iterator[None]:
 
 def link_below(out: Path, folder: Path, text: str) -> str:
     """To the page in `folder`, or the bare text if it has none."""
-    if not os.path.isfile(folder / PAGE):
+    if not os.path.isfile(folder / REPORT):
         return text
-    return blocks.link(text, quote(os.fsencode((folder / PAGE).relative_to(out))))
+    return blocks.link(text, quote(os.fsencode((folder / REPORT).relative_to(out))))
 
 
 def _is_ours(path: Path) -> bool:

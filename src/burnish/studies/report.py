@@ -8,7 +8,7 @@ from burnish.api.report import write_report
 from burnish.core.attribution import ATTRIBUTION
 from burnish.core.errors import UsageError
 from burnish.runs.attribution import read_attribution
-from burnish.runs.run import Run
+from burnish.runs.run import REPORT, Run
 from burnish.studies.attribution.publishing import write_study_page
 from burnish.studies.comparison.folder import read_comparison
 from burnish.studies.comparison.page import write_comparison_pages
@@ -16,7 +16,6 @@ from burnish.studies.folder import COMPARISON, RESULTS, read_stored
 from burnish.studies.kernelbench.page import write_samples_page
 from burnish.studies.kernelbench.results import Evaluation
 from burnish.studies.page import write_suite_page
-from burnish.studies.page_file import PAGE
 from burnish.studies.results import Results
 
 
@@ -38,13 +37,13 @@ def write_bench_report(out: Path) -> Path:
         write_suite_page(out, results)
     else:
         write_samples_page(out, results)
-    return out / PAGE
+    return out / REPORT
 
 
 def _write_missing_reports(out: Path, results: Results) -> None:
     """Older Runs have none. One that is absent or damaged costs only its link."""
     for folder in (out / row.problem for row in results.problems):
-        if Run.exists(folder) and not os.path.lexists(folder / PAGE):
+        if Run.exists(folder) and not os.path.lexists(folder / REPORT):
             with contextlib.suppress(UsageError):
                 write_report(folder)
 

@@ -33,6 +33,11 @@ def heading(text: str) -> Markup:
     return Markup("<h3>{}</h3>").format(text)
 
 
+def titled(title: str, block: Markup) -> Markup:
+    """An empty block, such as a chart without Matplotlib, gets no heading."""
+    return block and heading(title) + block
+
+
 def code(text: str) -> Markup:
     return Markup("<code>{}</code>").format(text)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from burnish.core.errors import UsageError
 from burnish.runs import disk, strict_json
+from burnish.runs.run import REPORT
 from burnish.studies.comparison.results import Comparison
 from burnish.studies.comparison.tables import markdown
 from burnish.studies.folder import COMPARISON, ELSEWHERE, RESULTS, names_in, read_stored, require_usable
-from burnish.studies.page_file import PAGE
 
 TABLE = "comparison.md"
 
@@ -28,7 +28,7 @@ def require_covered(out: Path, variants: Sequence[str], seeds: range, problems: 
     if RESULTS in names:
         raise UsageError(f"{out} is occupied by a bench without --compare or --repeats. Please {ELSEWHERE}")
     for variant in variants:
-        if variant.casefold() in (COMPARISON, TABLE, RESULTS, PAGE):
+        if variant.casefold() in (COMPARISON, TABLE, RESULTS, REPORT):
             raise UsageError(f"A variant cannot be called {variant}, as a bench's own file is. Rename it.")
     for name in names:
         found = _seeds_in(out / name)

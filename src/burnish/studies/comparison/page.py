@@ -63,7 +63,7 @@ def _differences(comparison: Comparison) -> Section | None:
     first = comparison.variants[0].name
     estimates = [_dot(x.variant, x.ratio, _tone(x)) for x in comparison.pairs if x.over == first]
     chart = charts.intervals(f"Each variant over {first}", estimates, "ratio")
-    content = blocks.beside(blocks.table(header, rows, right=[1]), _titled(f"Over {first}", chart))
+    content = blocks.beside(blocks.table(header, rows, right=[1]), blocks.titled(f"Over {first}", chart))
     return Section("differences", "Differences", [blocks.note(tables.on_pairs(comparison)), content])
 
 
@@ -155,7 +155,3 @@ def _tone(pair: Pair) -> blocks.Tone:
 
 def _dot(label: str, found: Estimate, tone: blocks.Tone | None = None) -> charts.Estimate:
     return charts.Estimate(label, found.ratio, found.low, found.high, tone=tone)
-
-
-def _titled(title: str, chart: Markup) -> Markup:
-    return chart and blocks.heading(title) + chart

@@ -115,8 +115,7 @@ def _channels(groups: Sequence[Group]) -> Iterator[Markup]:
 
 
 def _headed(title: str, dots: Sequence[charts.Estimate]) -> Markup:
-    chart = _chart(title, dots, "Banzhaf value")
-    return chart and blocks.heading(title) + chart
+    return blocks.titled(title, _chart(title, dots, "Banzhaf value"))
 
 
 def _table(games: Sequence[Game]) -> Markup:
