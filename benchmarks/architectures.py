@@ -15,6 +15,7 @@ from burnish.api.opening import Given
 from burnish.api.optimize import optimize
 from burnish.core.errors import BurnishError
 from burnish.report.progress import Board
+from burnish.studies.floors import row_of_run
 from burnish.studies.folder import write_results
 from burnish.studies.results import Row, tally
 from burnish.workers.machine import Machine
@@ -99,7 +100,7 @@ def main(out: Path, names: list[str]) -> None:
             except BurnishError as error:
                 board.log(f"{name}: {error}")
                 return Row(name, "error", str(error))
-            return Row.of(name, result)
+            return row_of_run(name, out / name, result)
 
         for future in as_completed([threads.submit(run, name) for name in names]):
             rows.append(future.result())

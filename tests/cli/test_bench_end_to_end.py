@@ -46,6 +46,8 @@ def test_a_suite_with_a_broken_file_is_scored_and_then_resumed(tmp_path):
     ]
     assert (first["scores"]["eager"]["geomean"], first["scores"]["eager"]["failures"]) == (1.0, 1)
     assert first == json.loads((out / "results.json").read_text())
+    relu, broken, _ = first["problems"]
+    assert relu["distance"] == relu["time_ms"] / relu["floor_ms"] and broken["distance"] is None
     assert "1_relu: unchanged" in progress
     assert (out / "1_relu" / "model.py").is_file()
 

@@ -222,7 +222,8 @@ def test_a_bench_of_format_1_goes_on(bench, script, suite, out):
     rows = {row["problem"]: row for row in after["problems"]}
     assert (before["format"], after["format"], rows["broken"]["status"]) == (1, FORMAT, "error")
     eager = kept["baselines"]["eager"]["peak_memory_bytes"]
-    assert rows[kept["problem"]] == kept | {"contributions": [], "eager_peak_memory_bytes": eager}
+    added = {"contributions": [], "eager_peak_memory_bytes": eager}
+    assert rows[kept["problem"]] == kept | added | dict.fromkeys(("floor_ms", "bound", "distance"))
 
 
 def test_another_kind_of_device_is_refused(bench, script):

@@ -18,6 +18,7 @@ from burnish.places.devices import Devices, devices_for
 from burnish.report.progress import Board
 from burnish.runs.run import Run
 from burnish.studies.budgets import raised_caps, run_budget
+from burnish.studies.floors import row_of_run
 from burnish.studies.folder import Earlier, holding, read_earlier, require_usable, write_results
 from burnish.studies.page import write_suite_page
 from burnish.studies.page_file import sparing_foreign_pages
@@ -26,6 +27,7 @@ from burnish.studies.selection import find_problems, select
 from burnish.studies.tables import outcome
 
 Job = TypeVar("Job")
+Found = TypeVar("Found")
 _LOOK_S = 2.0
 
 
@@ -119,15 +121,20 @@ def _for_each_run(
 
 
 def run_all(
-    todo: Sequence[Job], run: Callable[[Job], Row], record: Callable[[Job, Row], None], machine: Devices
+    todo: Sequence[Job],
+    run: Callable[[Job], Found],
+    record: Callable[[Job, Found], None],
+    machine: Devices,
+    width: int | None = None,
 ) -> bool:
-    """Records each Row, in this thread, as it comes. Returns whether Ctrl-C cut the work short."""
+    """Records each outcome, in this thread, as it comes. Returns whether Ctrl-C cut the work short."""
     pool = ThreadPoolExecutor(len(todo) or 1, thread_name_prefix="bench")
     waiting = list(todo)
-    unrecorded: dict[Future[Row], Job] = {}
+    unrecorded: dict[Future[Found], Job] = {}
     try:
         while waiting or unrecorded:
-            while waiting and len(unrecorded) < machine.width:  # It grows as a cluster's workers join.
+            # The machine's width grows as a cluster's workers join.
+            while waiting and len(unrecorded) < (width or machine.width):
                 job = waiting.pop(0)
                 unrecorded[pool.submit(run, job)] = job
             for future in wait(unrecorded, _LOOK_S, FIRST_COMPLETED).done:
@@ -167,7 +174,7 @@ def run_problem(
             result = resume(folder, overrides, additions=additions, machine=machine, progress=progress)
         else:
             result = optimize(path, folder, settings, additions=additions, machine=machine, progress=progress)
-        row = Row.of(name, result)
+        row = row_of_run(name, folder, result)
     except Halt as halt:
         row = Row(name, "waiting" if isinstance(halt, Waiting) else "stopped", str(halt))
     except LlmRefused:

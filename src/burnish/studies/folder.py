@@ -20,6 +20,7 @@ from burnish.runs import disk, person, strict_json
 from burnish.runs.journal import require_known_format
 from burnish.runs.run import RESULT, Run, read_result
 from burnish.studies.budgets import raised_caps
+from burnish.studies.floors import row_of_run
 from burnish.studies.results import Results, Row
 from burnish.studies.tables import markdown
 
@@ -168,7 +169,7 @@ def _read_run(folder: Path, path: Path, settings: Settings, environment: Environ
             f"or {ELSEWHERE}"
         )
     if (folder / RESULT).exists():
-        row = Row.of(path.stem, read_result(folder))
+        row = row_of_run(path.stem, folder, read_result(folder))
     else:
         row = Row(path.stem, "stopped", "It was cut short before its first result.")
     require_alike(folder, stored, row.environment, settings, environment)

@@ -79,23 +79,29 @@ def _speedups(results: Results) -> Section | None:
 
 
 def _problems(out: Path, results: Results) -> Section:
-    header = ["problem", *(f"over {name}" for name in results.scores), "time", "status"]
+    header = ["problem", *(f"over {name}" for name in results.scores), "time", *tables.FLOOR, "status"]
     rows = [
         [
             _name(out, row),
             *(tables.speedup_cell(row, name) for name in results.scores),
             units.milliseconds(row.time_ms),
+            *tables.floor_cells(row),
             blocks.badge(row.status),
         ]
         for row in results.problems
     ]
     details = [[row.problem, *tables.detail_cells(row)[:-1]] for row in results.problems if row.origin]
     applied = [(row.problem, "; ".join(row.applied)) for row in results.problems if row.applied]
+    ranked = tables.distances(results)
+    floors = blocks.folded(
+        "Furthest from the floor first", blocks.note(tables.ON_FLOORS), number_table(ranked)
+    )
     return Section(
         "problems",
         "Problems",
         [
             number_table((header, rows)),
+            *([floors] if ranked[1] else []),
             blocks.folded(
                 "Errors, memory and search times", number_table((["problem", *tables.DETAILS[:-1]], details))
             ),

@@ -2,10 +2,11 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from burnish.core.problem import Environment
+from burnish.core.profile import Bound
 from burnish.core.program import Origin
 from burnish.core.result import FORMAT, Contribution, Result
 from burnish.core.settings import Settings
@@ -43,6 +44,11 @@ class Row:
     traceback: str | None = None
     eager_peak_memory_bytes: int | None = None
     contributions: tuple[Contribution, ...] = ()
+    floor_ms: float | None = None
+    """The roofline's least time for the reference's work. None if the Run has no profile."""
+    bound: Bound | None = None
+    distance: float | None = None
+    """`time_ms` over `floor_ms`."""
 
     @staticmethod
     def pending(problem: str) -> "Row":
@@ -71,6 +77,11 @@ class Row:
             eager_peak_memory_bytes=eager.peak_memory_bytes if eager else None,
             contributions=result.contributions,
         )
+
+    def with_floor(self, floor_ms: float | None, bound: Bound | None) -> "Row":
+        if not (floor_ms and self.time_ms):
+            return self
+        return replace(self, floor_ms=floor_ms, bound=bound, distance=self.time_ms / floor_ms)
 
     @property
     def finished(self) -> bool:

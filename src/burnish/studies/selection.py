@@ -21,13 +21,13 @@ def find_problems(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: (_natural(path.stem), path.stem))
 
 
-def select(problems: Sequence[Path], only: Sequence[str] | None) -> list[Path]:
+def select(problems: Sequence[Path], only: Sequence[str] | None, flag: str = "--only") -> list[Path]:
     """The problems that `only` names by stem or by leading number, in its order."""
     if only is None:
         return list(problems)
     if not only:
-        raise UsageError("--only names no problem. Give stems or leading numbers, as in --only 4,9.")
-    return list(dict.fromkeys(path for name in only for path in _matches(problems, name)))
+        raise UsageError(f"{flag} names no problem. Give stems or leading numbers, as in {flag} 4,9.")
+    return list(dict.fromkeys(path for name in only for path in _matches(problems, name, flag)))
 
 
 def is_source(path: Path) -> bool:
@@ -41,12 +41,12 @@ def _natural(stem: str) -> list[int | str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _matches(problems: Sequence[Path], name: str) -> list[Path]:
+def _matches(problems: Sequence[Path], name: str, flag: str) -> list[Path]:
     found = [path for path in problems if name in (path.stem, path.name)]
     if not found and name.isdecimal():
         found = [path for path in problems if _natural(path.stem)[:2] == ["", int(name)]]
     if not found:
         near = difflib.get_close_matches(name, [path.stem for path in problems], n=1)
         advice = f"Did you mean {near[0]}?" if near else "Give a file's stem or its leading number."
-        raise UsageError(f"--only {name} matches no problem in {problems[0].parent}. {advice}")
+        raise UsageError(f"{flag} {name} matches no problem in {problems[0].parent}. {advice}")
     return found

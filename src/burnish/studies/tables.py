@@ -20,6 +20,12 @@ ON_GAINS = (
     "Each gain is over the Program with only the groups to its left; the first is over eager. "
     "A dash counts as 1 in the geomean: the group was not used, or its gain is inside the next one."
 )
+ON_FLOORS = (
+    "The floor is the least time that the device's measured peaks allow for the reference's operations, "
+    "its bytes or one launch, and the bound is which of these sets it. The distance is the time over the "
+    "floor; it is below 1 where a Program does less work than the reference."
+)
+FLOOR = ("floor", "bound", "distance")
 DETAILS = ("relative error", "peak memory", "eager's peak memory", "needs Inductor", "search", "applied")
 CLOSING = {
     "done": "",
@@ -38,10 +44,11 @@ def outcome(row: Row) -> str:
 
 
 def terminal_view(results: Results, out: Path) -> View:
-    header = ["problem", "status", "time", *(f"over {name}" for name in results.scores)]
+    header = ["problem", "status", "time", *(f"over {name}" for name in results.scores), "distance"]
     rows = [
         [row.problem, row.status, units.milliseconds(row.time_ms)]
         + [units.times(row.ratio_over(name)) for name in results.scores]
+        + [units.times(row.distance)]
         for row in results.problems
     ]
     reasons = [literal(f"{row.problem}: {row.reason}") for row in unscored(results)]
@@ -69,6 +76,8 @@ def markdown(results: Results) -> str:
         "Speedups are given with their 95% intervals.",
         markdown_table(*_details(results)),
     ]
+    if (ranked := distances(results))[1]:
+        blocks += ["## Furthest from the floor first", ON_FLOORS, markdown_table(*ranked)]
     if results.gains:
         blocks += [
             "## What each group of steps gave",
@@ -121,15 +130,28 @@ def scores(results: Results) -> Grid:
 
 def _details(results: Results) -> Grid:
     header = ["problem", "status", "time", *(f"over {name}" for name in results.scores)]
-    return [*header, *DETAILS], [
+    return [*header, *FLOOR, *DETAILS], [
         [
             row.problem,
             row.status,
             units.milliseconds(row.time_ms),
             *(speedup_cell(row, name) for name in results.scores),
+            *floor_cells(row),
             *detail_cells(row),
         ]
         for row in results.problems
+    ]
+
+
+def floor_cells(row: Row) -> list[str]:
+    return [units.milliseconds(row.floor_ms), row.bound or units.MISSING, units.times(row.distance)]
+
+
+def distances(results: Results) -> Grid:
+    """Of the problems that have a floor, the furthest from it first."""
+    ranked = sorted((row for row in results.problems if row.distance), key=lambda row: -(row.distance or 0))
+    return ["problem", "time", *FLOOR], [
+        [row.problem, units.milliseconds(row.time_ms), *floor_cells(row)] for row in ranked
     ]
 
 
