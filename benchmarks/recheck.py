@@ -169,7 +169,9 @@ def _is_noted(verdict: Verdict | None, words: str) -> bool:
 def raced(entry: Entry) -> dict[str, Ratio]:
     """Both ratios or neither, so that their geomeans cover the same problems."""
     check = entry.checks.get("autotune")
-    found = {rival: ratio for rival in RIVALS if check and (ratio := check.speedup_over(rival))}
+    found: dict[str, Ratio] = {
+        rival: ratio for rival in RIVALS if check and (ratio := check.speedup_over(rival))
+    }
     return found if len(found) == len(RIVALS) else {}
 
 
