@@ -107,3 +107,12 @@ def test_only_huge_problems_are_lean_and_small_ones_claim_little():
     assert small.keep_bytes is None and small.claim_bytes < 2 * 2**30
     assert room(2**30).keep_bytes is None
     assert room(2**20, 3, ("compile", "tuned")).claim_bytes > 4 * small.claim_bytes
+
+
+def test_every_instance_claims_room_for_its_buffers():
+    def room(buffer_bytes):
+        sizes = Sizes(2**20, 2**20, 2**26, 2**22, 2**18, buffer_bytes=buffer_bytes)
+        return room_for(sizes, JudgeSettings(baselines=("tuned",)), 3, H100, on_gpu=True)
+
+    assert room(2**33).claim_bytes - room(0).claim_bytes == 7 * 2**33
+    assert room(2**33).seats < 8 < room(0).seats

@@ -47,6 +47,9 @@ class Entrant:
         self._mismatch: str | None = None
         self._launches = Launches()
         self._is_building = False
+        self._is_ours = program.origin in ("baseline", "rules")
+        # Another's constructor has not been seen to do the same there, and its users run it on the host.
+        self._in_place = self._is_ours and exam.paper.in_place
         self._poison = None if program.needs_compiler else self._sitting.poison and "free"
         """While it is built and first called. Compilers and lazy imports must see torch as it is."""
 
@@ -68,12 +71,11 @@ class Entrant:
             )
             return
         sitting, paper = self._sitting, self._exam.paper
-        is_ours = self.program.origin in ("baseline", "rules")
         with self._exam.crew.building(), self._recording_failure():
             sitting.open()
             self._building("admit", source=self.program.source)
             for weights in sorted(range(len(paper.probes)), key=lambda index: index == paper.timed):
-                self._build(weights, alone=is_ours)
+                self._build(weights, alone=self._is_ours)
                 self._sit_probes(is_last=bool(self._mismatch) or weights == paper.timed)
                 if self._mismatch:
                     break
@@ -82,7 +84,7 @@ class Entrant:
                     "No probe has power under the given weights, and the Program cannot load others. "
                     "Keep the names of the reference's parameters."
                 )
-            if not is_ours and not self._mismatch:
+            if not self._is_ours and not self._mismatch:
                 self._revisit_earlier_instances()
             self.peak_bytes = sitting.peak_bytes()
             sitting.is_built = True
@@ -186,7 +188,12 @@ class Entrant:
     def _build(self, weights: int, alone: bool) -> None:
         files = self._exam.paper.weight_files
         self._mismatch = self._building(
-            "build", weights=weights, file=files[weights], alone=alone, poison=self._poison
+            "build",
+            weights=weights,
+            file=files[weights],
+            alone=alone,
+            poison=self._poison,
+            in_place=self._in_place,
         )
         self._sitting.weights = 0 if self._mismatch else weights
         if self._mismatch and weights != 0:

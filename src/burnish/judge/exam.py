@@ -35,6 +35,8 @@ class Paper:
     """The global settings as the reference leaves them."""
     lean: bool = False
     """Whether a call moves so much that a Program's process must give its memory back after every burst."""
+    in_place: bool = False
+    """Whether the reference's constructor may run on the device, where its weights are loaded afterwards."""
 
 
 class Exam:

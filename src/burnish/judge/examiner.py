@@ -48,6 +48,8 @@ class Examiner:
         self._on_gpu = self._reference.device.type == "cuda"
         model, inputs = self._reference.model(), self._inputs(self._reference.draw(0))
         self._conduct = Conduct()
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats()
         with self._reference.blame("forward"):
             result = self._conduct.watch(model, inputs, self._reference.device)
         shape, outputs = layout.describe(result, result=True)
@@ -55,13 +57,16 @@ class Examiner:
         self._require_supported(shape, "forward returns")
         taken, returned = layout.size(inputs.layout), layout.size(shape)
         weight_bytes = sum(x.nbytes for x in model.parameters())
+        buffer_bytes = sum(x.nbytes for x in model.buffers() if x.layout == torch.strided)
+        working_bytes = peak_bytes - weight_bytes - buffer_bytes - taken
         self._sizes = Sizes(
             taken,
             returned,
             weight_bytes,
-            call_bytes=max(peak_bytes - weight_bytes - taken, taken + returned * (1 if self._on_gpu else 2)),
+            call_bytes=max(working_bytes, taken + returned * (1 if self._on_gpu else 2)),
             fewest=min((x.numel() for x in outputs if x.numel()), default=1),
             examples=len(self._reference.bucket.examples),
+            buffer_bytes=buffer_bytes,
         )
         found = {
             "inputs": layout.show_arguments(inputs.layout),
@@ -94,7 +99,7 @@ class Examiner:
         self._marker = Marker(by_contract=not check)
         counts = [len(probes) for probes in self._probes]
         opened = {"probes": counts, "mailboxes": [x.address for x in self._mailboxes], "switches": switches()}
-        return found | opened | {"audit": to_plain(audit)}
+        return found | opened | {"audit": to_plain(audit), "in_place": bool(self._reference.builds_in_place)}
 
     def _prepare_by_contract(self) -> tuple[dict[str, Any], nn.Module]:
         pooled, draws = self._sizes.pooled, self._draws(self._sizes.draws)

@@ -1,8 +1,5 @@
 """The mode in which the judge runs a reference and its Programs."""
 
-from collections.abc import Callable
-from typing import Any
-
 from torch import nn
 
 from burnish.core.papers import PAPER_CHECKS
@@ -12,9 +9,8 @@ from burnish.problems.reference import Reference
 
 
 class _InTraining(Reference):
-    def construct(self, kind: Callable[..., Any]) -> nn.Module:
-        model = super().construct(kind)
-        model.train()
+    def _ready(self, model: nn.Module) -> nn.Module:
+        super()._ready(model).train()
         return model
 
 

@@ -37,6 +37,8 @@ class Sizes:
     fewest: int
     """The elements of the smallest output."""
     examples: int = 0
+    buffer_bytes: int = 0
+    """Each instance holds them, but a call may touch little of them, as of a key-value cache."""
 
     @property
     def io_bytes(self) -> int:
@@ -84,15 +86,16 @@ def room_for(sizes: Sizes, settings: JudgeSettings, programs: int, memory_bytes:
         1 + programs + sum(_MEMBERS.get(x, 0) for x in settings.baselines),
     )
     # A Program's process has an instance for each set of weights, and holds one output across the next call.
-    resting, calling = process + sets * sizes.weight_bytes, sizes.call_bytes + sizes.output_bytes
+    resting = process + sets * sizes.weight_bytes + sizes.buffer_bytes
+    calling, instance = sizes.call_bytes + sizes.output_bytes, sizes.weight_bytes + sizes.buffer_bytes
     keep_bytes = None
     if held + mailbox > LEAN_SHARE * memory_bytes:
         keep_bytes = int(LEAN_SHARE * memory_bytes / _KEPT_PARTS)
-        held = sets * sizes.weight_bytes + probes * min(sizes.output_bytes, keep_bytes)
+        held = sets * instance + probes * min(sizes.output_bytes, keep_bytes)
     else:
         calling += sizes.input_bytes  # It keeps one set of inputs, to call at a reused address.
     # Truth takes twice a call's memory, beside the reference's own output. The mailbox comes later.
-    preparing = 3 * sizes.weight_bytes + 2 * sizes.call_bytes + sizes.output_bytes
+    preparing = (2 + sets) * instance + 2 * sizes.call_bytes + sizes.output_bytes
     preparing += sizes.io_bytes * (keep_bytes is None)
     judging = mailbox + runners * resting + min(runners, _USUAL_CALLERS) * calling
     seats = max(2, (memory_bytes - held - mailbox) // (resting + calling) - 2)

@@ -70,19 +70,26 @@ class Runner:
             raise AttributeError("the Program does not define ModelNew")
 
     def build(
-        self, weights: int, file: str | None, alone: bool = False, poison: Poison | None = None
+        self,
+        weights: int,
+        file: str | None,
+        alone: bool = False,
+        poison: Poison | None = None,
+        in_place: bool = False,
     ) -> str | None:
         """Returns why the weights could not be loaded, if the names differ from the reference's.
 
         With no `file` it keeps the weights that the seed gave it.
         `alone` frees the earlier instances, whose CUDA graphs can hold gigabytes.
+        `in_place` runs the constructor on the device, if there is a `file`.
         """
         self._handing.drop_all()
         if alone:
             self._models.clear()
         self._footprint = Footprint(self._on_gpu)
         with poisoned_memory(self._on_gpu, poison):
-            model = self._models[weights] = self._reference.construct(self._program.ModelNew)
+            model = self._reference.construct(self._program.ModelNew, in_place and file is not None)
+        self._models[weights] = model
         if file is None:
             model.load_state_dict(model.state_dict())  # Its load hooks may derive weights.
             return None

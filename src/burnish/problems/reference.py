@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.util
+import math
 import random
 import sys
 import traceback
@@ -20,11 +21,14 @@ from burnish.calls.keywords import joined
 from burnish.calls.packing import map_tensors
 from burnish.core.errors import ProblemError
 from burnish.core.problem import CONSTANTS, EXAMPLES, WEIGHTS, Problem
+from burnish.problems.likeness import differ_only_in_weights
 from burnish.problems.neighbours import bundle
 from burnish.problems.variation import varied
 
 PROBLEM_MODULE = "_judged_problem"
 _PADDINGS = ("end", "start")
+_IN_PLACE_FROM_BYTES = {"cuda": 2**28}
+"""The host takes seconds a gigabyte to draw a model's weights, and a Run builds a dozen instances."""
 _ADVICE = {
     FileNotFoundError: "It runs in a folder of its own, so name files by absolute path or from __file__.",
     ModuleNotFoundError: "Install that module, or put its file beside the problem.",
@@ -70,6 +74,9 @@ class Reference:
         self.bucket = problem.buckets[0]
         self.draws_in_place = not self.bucket.examples
         """Whether a draw is made on the device, and so is quick."""
+        self.builds_in_place: bool | None = None
+        """Whether an instance that will load its weights may be built on the device. `model` finds out."""
+        self._seeded: dict[str, Any] = {}
         if CONSTANTS in problem.files:
             Path(CONSTANTS).unlink(missing_ok=True)
             Path(CONSTANTS).symlink_to(Path(problem.folder, CONSTANTS))
@@ -78,6 +85,7 @@ class Reference:
             self._module = import_source(
                 "\n".join(filter(None, (problem.source, problem.harness))), "problem"
             )
+        self.scope = vars(self._module)
         self.kind = self._require("Model", "a torch.nn.Module subclass")
         if not self.bucket.examples:
             self._require("get_inputs", "a function that returns the list of arguments for forward")
@@ -98,13 +106,23 @@ class Reference:
         with self.blame("get_init_inputs()"):
             return list(getattr(self._module, "get_init_inputs", list)() or [])
 
-    def construct(self, kind: Callable[..., Any]) -> nn.Module:
-        """Every constructor, the reference's and a Program's, runs under the same seed."""
+    def construct(self, kind: Callable[..., Any], in_place: bool = False) -> nn.Module:
+        """Every constructor, the reference's and a Program's, runs under the same seed.
+
+        `in_place` runs it on the device, whose generator makes other weights of that seed.
+        """
+        return self._ready(self._new(kind, in_place))
+
+    def _new(self, kind: Callable[..., Any], in_place: bool) -> nn.Module:
         arguments = self.init_inputs()
         seed_everything(self.problem.seed)
-        model = kind(*arguments)
+        with self.device if in_place else contextlib.nullcontext():
+            model = kind(*arguments)
         if not isinstance(model, nn.Module):
             raise TypeError(f"{type(model).__name__} must be a torch.nn.Module")
+        return model
+
+    def _ready(self, model: nn.Module) -> nn.Module:
         model.eval()
         model.to(self.device)
         return model
@@ -112,15 +130,36 @@ class Reference:
     def model(self, given_weights: bool = True) -> nn.Module:
         """`given_weights` may be off where others will be loaded."""
         with self.blame("Model(*get_init_inputs())"):
-            model = self.construct(self.kind)
+            model = self._new(self.kind, bool(self.builds_in_place))
         if any(map(nn.parameter.is_lazy, model.parameters())):
             raise ProblemError(
                 f"The problem {self.problem.name} has a lazy layer, whose weights do not exist until its "
                 "first call. Give the layer its sizes, as nn.Linear does in place of nn.LazyLinear."
             )
+        with self.blame("Model(*get_init_inputs())"):
+            if self.builds_in_place is None:
+                self._try_in_place(model)
+            elif self.builds_in_place and given_weights:
+                model.load_state_dict(self._seeded, strict=False)
+            self._ready(model)
         if given_weights and WEIGHTS in self.problem.files:
             self._load_given_weights(model)
         return model
+
+    def _try_in_place(self, model: nn.Module) -> None:
+        """`model` was built on the host. Its weights stay there too, for the instances that are not."""
+        self.builds_in_place = False
+        size = sum(x.nbytes for x in (*model.parameters(), *model.buffers()) if x.layout == torch.strided)
+        if size < _IN_PLACE_FROM_BYTES.get(self.device.type, math.inf):
+            return
+        # The constructor may need the host, or the device may have no room for two.
+        with contextlib.suppress(Exception):
+            seeded = {} if WEIGHTS in self.problem.files else model.state_dict()
+            # What is on the device already stays in `model`, whose caller may write to it.
+            seeded |= {k: x.clone().cpu() for k, x in seeded.items() if x.device == self.device}
+            if differ_only_in_weights(self._ready(model), self.construct(self.kind, in_place=True)):
+                self.builds_in_place, self._seeded = True, seeded
+        torch.cuda.empty_cache()
 
     def examples(self) -> list[list[Any]]:
         """The bucket's calls as the user gave them, each as `calls.keywords.joined` lists it."""
