@@ -203,3 +203,19 @@ def test_state_that_a_call_builds_on_is_left_to_the_reference(init, update):
     assert bench.steps == ["inductor"]
     model, _ = bench.check(bench.emit())
     assert model.seen == 2
+
+
+def test_inputs_are_drawn_in_the_default_dtype_that_the_constructor_sets():
+    source = problem("self.fc(x.bfloat16())", f"torch.set_default_dtype(torch.bfloat16); {FC}")
+    try:
+        bench = Bench(source)
+        bench.check(bench.emit("fold_constants"))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_pairs_become_complex_numbers_in_float32():
+    forward = "torch.view_as_real(torch.view_as_complex(self.fc(x).reshape(4, 4, 2)).square())"
+    bench = Bench(problem(forward, FC), "bf16")
+    assert bench.notes == []
+    bench.check(bench.emit("half_precision"), 2e-2)

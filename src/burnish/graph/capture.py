@@ -3,9 +3,11 @@
 import operator
 import re
 import traceback
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 from unittest import mock
 
 import torch
@@ -17,9 +19,11 @@ from torch.utils import _pytree as pytree
 
 from burnish.calls.keywords import invoke, split
 from burnish.calls.packing import Packing, contents, map_tensors, tensors_in
-from burnish.graph.graph import Graph, arguments, aten, is_call, value
+from burnish.graph.caches import blank_for, follow_caches, subscript
+from burnish.graph.graph import Graph, arguments, aten, is_call, live, operand, value
 from burnish.graph.recurrent import STAND_IN, KeepWhole, recurrent
 from burnish.graph.spelling import NotCapturable, literal
+from burnish.graph.tables import Tables
 
 _LARGEST_LITERAL = 256
 
@@ -53,9 +57,14 @@ class _Flat(nn.Module):
         return result
 
 
-def capture(model: nn.Module, arguments: list[Any], state: Sequence[str] = ()) -> Graph:
-    """`state` names the attributes that a call changes. Raises NotCapturable, with the reason."""
-    call = Packing(arguments)
+def capture(
+    model: nn.Module, arguments: list[Any], state: Sequence[str] = (), scope: dict[str, Any] | None = None
+) -> Graph:
+    """Raises NotCapturable, with the reason.
+
+    `state` names the attributes that a call changes. `scope` holds the globals of the Problem's source.
+    """
+    call, tables = Packing(arguments), Tables(scope or {})
     packed: list[bool] = []
     # Export would take one tensor that is passed twice for one argument.
     tensors = [
@@ -63,9 +72,10 @@ def capture(model: nn.Module, arguments: list[Any], state: Sequence[str] = ()) -
         for i, x in enumerate(call.take(arguments))
     ]
     try:
-        if state:
-            invoke(model, map_tensors(torch.clone, arguments))  # Settles their device and dtype.
-        with mock.patch.object(nn.RNNBase, "flatten_parameters"):  # It asks fake tensors for addresses.
+        in_place = _settle(model, arguments, state) if state else []
+        tables.find(lambda: invoke(model, map_tensors(torch.clone, arguments)))
+        # `flatten_parameters` asks fake tensors for addresses.
+        with mock.patch.object(nn.RNNBase, "flatten_parameters"), tables.standing_in():
             exported = torch.export.export(_Flat(model, call, state, packed), tuple(tensors))
         exported = exported.run_decompositions({aten.batch_norm.default: _inference_norm})
     except torch.OutOfMemoryError:
@@ -84,11 +94,45 @@ def capture(model: nn.Module, arguments: list[Any], state: Sequence[str] = ()) -
     outputs = tuple(fx.node.map_arg(results, value))
     skeleton = pytree.tree_unflatten([...] * len(outputs), exported.call_spec.out_spec)
     names = _names(call, len(split(arguments)[0]))
-    graph = Graph(nodes, FakeTensorMode(), names, _structure(skeleton), outputs, bool(packed))
-    _bind_placeholders(graph, exported, model)
+    graph = Graph(nodes, FakeTensorMode(), names, _structure(skeleton), outputs, bool(packed), tables.makers)
+    _bind_placeholders(graph, exported, model, tables)
     _normalise(graph)
+    return _with_stores(graph, skeleton[0], state, in_place) if state else graph
+
+
+def _settle(model: nn.Module, arguments: list[Any], state: Sequence[str]) -> list[str]:
+    """One call settles the state's device and dtype. Returns what it wrote in place and nothing aliases."""
+    before = {name: operator.attrgetter(name)(model) for name in state if _holds(model, name)}
+    invoke(model, map_tensors(torch.clone, arguments))
+    held = (x for part in model.modules() for x in (*vars(part).values(), *part._buffers.values()))
+    holders = Counter(x.untyped_storage()._cdata for x in held if _is_dense(x))
+    kept = {name: x for name, x in before.items() if x is operator.attrgetter(name)(model) and _is_dense(x)}
+    return [name for name, x in kept.items() if holders[x.untyped_storage()._cdata] == 1]
+
+
+def _holds(model: nn.Module, dotted: str) -> bool:
+    owner, _, name = dotted.rpartition(".")
+    return hasattr(model.get_submodule(owner), name)
+
+
+def _is_dense(x: Any) -> TypeGuard[torch.Tensor]:
+    return isinstance(x, torch.Tensor) and x.layout == torch.strided
+
+
+def _with_stores(graph: Graph, result: Any, state: Sequence[str], in_place: Collection[str]) -> Graph:
+    """Its last outputs are the state's new values. Those of a cache become the slices that are written."""
+    output, count = graph.fx.output_node(), len(graph.outputs) - len(state)
+    writes = follow_caches(graph, dict(zip(state, operand(output, 0)[count:], strict=True)), in_place)
+    nodes, wanted, stores = list(operand(output, 0)[:count]), list(graph.outputs[:count]), []
+    for name, node, like in zip(state, operand(output, 0)[count:], graph.outputs[count:], strict=True):
+        nodes += [x for _, x in writes[name]] if name in writes else [node]
+        wanted += [blank_for(graph, write) for write in writes[name]] if name in writes else [like]
+        stores += [(name, subscript(i)) for i, _ in writes[name]] if name in writes else [(name, "None")]
+    output.args = (tuple(nodes),)
+    graph.prune()
     _refuse_carried_state(graph, state)
-    return graph
+    structure = _structure((result, [...] * len(stores)))
+    return replace(graph, structure=structure, outputs=tuple(wanted), stores=tuple(stores))
 
 
 def _place(error: Exception) -> str:
@@ -122,13 +166,15 @@ def _inference_norm(x: Any, weight: Any, bias: Any, mean: Any, var: Any, trainin
     return aten._native_batch_norm_legit_no_training(x, weight, bias, mean, var, momentum, eps)[0]
 
 
-def _bind_placeholders(graph: Graph, exported: Any, model: nn.Module) -> None:
+def _bind_placeholders(graph: Graph, exported: Any, model: nn.Module, tables: Tables) -> None:
     names = iter(graph.parameters)
     placeholders = graph.fx.find_nodes(op="placeholder")
     for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True):
         example = value(node)
         if spec.kind == InputKind.USER_INPUT:
             node.meta = {"source": next(names)}
+        elif source := tables.source_of(exported.constants.get(spec.target)):
+            node.meta = {"source": source, "name": "table", "constant": True}
         elif spec.kind in (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
             node.meta = {**_weight(spec, exported, model, example, bool(node.users)), "constant": True}
         else:
@@ -175,7 +221,8 @@ def _find_in_containers(model: nn.Module, tensor: torch.Tensor) -> tuple[str, st
 def _refuse_carried_state(graph: Graph, state: Sequence[str]) -> None:
     """`prepare` reads an attribute once, so every call would start from the same state."""
     for node in graph.fx.find_nodes(op="placeholder"):
-        read = any(not is_call(user, aten.copy.default) or user.args[1] is node for user in node.users)
+        users = [user for user in node.users if not is_call(user, live)]
+        read = any(not is_call(user, aten.copy.default) or user.args[1] is node for user in users)
         if read and node.meta.get("name") in state:
             raise NotCapturable(f"a call reads {node.meta['name']}, which the call before it changed")
 
@@ -193,6 +240,11 @@ def _normalise(graph: Graph) -> None:
         stack = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
         node.meta = {"val": value(node), "module": stack[-1].partition(".")[2] if stack else None}
     for node in graph.walk():
+        if is_call(node, aten.type_as):
+            like = value(operand(node, 1))
+            moved = {"device": like.device} if like.device != value(operand(node, 0)).device else {}
+            node.target, node.args = aten._to_copy.default, node.args[:1]
+            node.kwargs = {"dtype": like.dtype, **moved}
         args: Any = node.args
         if is_call(node, aten.view.default, aten._unsafe_view.default):
             node.target = aten.reshape.default

@@ -30,6 +30,7 @@ def evaluate(
         "operator": operator,
         "model": model,
         "device": device,
+        "globals": lambda: graph.functions,
         "weight": lambda path: operator.attrgetter(path)(model).detach(),
         **dict(zip(graph.parameters, tensors_in(args), strict=False)),
     }

@@ -1,7 +1,7 @@
 """A model's captured computation, and the few operations that rewrites need on it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -33,6 +33,10 @@ class Graph:
     """The reference's outputs, whose dtype and contiguity every rewrite must end with."""
     packed: bool = False
     """Whether the result is a list of tensors, which a Program packs as the reference does."""
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """The Problem's own, which a constant's `source` may call."""
+    stores: tuple[tuple[str, str], ...] = ()
+    """Where each further output goes: an attribute, and the subscript of a write into it or else "None"."""
 
     def copy(self) -> "Graph":
         graph = fx.Graph()
@@ -91,9 +95,15 @@ class Graph:
         """The nodes whose values depend on the weights alone."""
         found = {node for node in self.fx.nodes if is_constant(node)}
         for node in self.fx.nodes:
-            if node.op == "call_function" and not is_random(node) and found.issuperset(node.all_input_nodes):
+            is_fixed = node.op == "call_function" and not is_random(node) and node.target is not live
+            if is_fixed and found.issuperset(node.all_input_nodes):
                 found.add(node)
         return found
+
+
+def live(cache: torch.Tensor) -> torch.Tensor:
+    """Other calls write into it, so nothing is derived from it ahead of this one."""
+    return cache
 
 
 def value(node: Any) -> Any:

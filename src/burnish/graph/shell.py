@@ -16,7 +16,7 @@ from burnish.graph.guards import Guard
 from burnish.graph.linking import avoid_clashes, imports_first, rename, split_future, unused_name
 from burnish.graph.pasting import paste
 from burnish.graph.sections import FAST_PATH, GUARDS, SUPPORT, giving_way, joining, title
-from burnish.graph.shipped import first_call, graphs, parts, routes, turns
+from burnish.graph.shipped import first_call, graphs, parts, routes, storing, turns
 from burnish.graph.spelling import literal
 
 _HEADER = """\
@@ -25,7 +25,7 @@ _HEADER = """\
 """
 _ALWAYS = (routes.Routes, guards.describe_init)
 _IF_CALLED: tuple[Any, ...] = (
-    *(first_call.packed, first_call.widened, first_call.search_cudnn, first_call.keep),
+    *(first_call.packed, first_call.widened, first_call.search_cudnn, storing.storing),
     *(graphs.in_cuda_graph, graphs.without_copies, parts.with_fast_parts, turns.in_turns),
 )
 
@@ -48,6 +48,8 @@ class FastPath:
     graph: bool = False
     redirected: tuple[int, ...] = ()
     """The tensors that a CUDA graph of kernels may read where they lie."""
+    stores: tuple[tuple[str, str], ...] = ()
+    """As in `Graph`."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ _DELICATE = (
     *(aten.pow, aten.square, aten.exp, aten.expm1, aten.log, aten.log1p, aten.reciprocal, aten.rsqrt),
     *(aten.sum, aten.cumsum, aten.prod, aten.cumprod, aten.logsumexp, aten.var, aten.std),
     *(aten.norm, aten.linalg_vector_norm, aten.cdist, aten.sin, aten.cos, aten.cross_entropy_loss),
+    aten.view_as_complex,  # No complex dtype has halves of bf16, and few ops take those of fp16.
 )
 
 

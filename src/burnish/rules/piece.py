@@ -43,8 +43,9 @@ class Piece:
         precision: str,
         device: torch.device,
         state: Sequence[str] = (),
+        scope: dict[str, Any] | None = None,
     ) -> None:
-        """Captures it. `sample` gives the module and a call's arguments."""
+        """Captures it. `sample` gives the module and a call's arguments, `scope` the Problem's globals."""
         self.path, self.guard = path, guard
         self.uncaptured: str | None = None
         self.sample, self._precision, self._device, self._state = sample, precision, device, state
@@ -53,7 +54,7 @@ class Piece:
         self._rewritten: dict[tuple[str, ...], tuple[Graph, bool]] = {}
         self._computes: dict[tuple[str, ...], str] = {}
         try:
-            self._rewritten[()] = capture(*sample(), state), False
+            self._rewritten[()] = capture(*sample(), state, scope), False
             self._compute(())
         except NotCapturable as reason:
             self.uncaptured = str(reason)
@@ -108,7 +109,11 @@ class Piece:
     ) -> FastPath:
         """`choices` gives each Region's candidate by fingerprint. `edit` has the last word on the graph."""
         graph, chosen = self._rewrite(())[0], self._chosen(steps)
-        common: dict[str, Any] = {"packed": graph.packed, "graph": CUDA_GRAPH in steps}
+        common: dict[str, Any] = {
+            "packed": graph.packed,
+            "stores": graph.stores,
+            "graph": CUDA_GRAPH in steps,
+        }
         if KERNELS in steps:
             lowered = self.lower(steps)
             graph = lowered.settled(choices, edit)
@@ -116,7 +121,8 @@ class Piece:
                 parallel_streams(graph)
             return FastPath(self.guard, self.path, emit(graph), redirected=lowered.redirected, **common)
         # A model may ask whether it is being traced, and otherwise take a shortcut that waits for the device.
-        is_rewritten = bool(chosen or self._state or (CUDA_GRAPH in steps and INDUCTOR not in steps))
+        is_recorded = CUDA_GRAPH in steps and INDUCTOR not in steps
+        is_rewritten = bool(chosen or self._state or graph.functions or is_recorded)
         compute = self._compute(self._what_fits(chosen)) if is_rewritten else None
         return FastPath(
             self.guard,

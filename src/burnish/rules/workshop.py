@@ -34,6 +34,7 @@ from burnish.graph.shell import FastPath, Shell
 from burnish.graph.spelling import NotCapturable
 from burnish.problems.reference import Reference
 from burnish.problems.stored import hashes
+from burnish.rules.mixed_precision import Sample
 from burnish.rules.parts import Parts
 from burnish.rules.piece import Piece, cause
 from burnish.rules.rewrites import DTYPES
@@ -70,13 +71,14 @@ class Workshop:
         self._reference = Reference(from_plain(Problem, problem), self._facts.environment.device)
         self._unguarded: str | None = None
         self._known_seams: dict[tuple[str, ...], Seams] = {}
+        # First, as in the judge: a constructor may set the default dtype, which the draws then have.
+        model = self._reference.model(given_weights=False)
         inputs = self._reference.draw(0)
         try:
             self._guard, self._strided_guard = Guard.of(inputs), Guard.of(inputs, strides=True)
         except NotCapturable as reason:
             self._guard, self._strided_guard, self._unguarded = NEVER, NEVER, str(reason)
         init = describe_init(self._reference.kind, self._reference.init_inputs(), {})
-        model = self._reference.model(given_weights=False)
         dtypes = tuple(sorted({str(x.dtype) for x in (*model.parameters(), *model.buffers())}))
         self._shell = Shell(
             self._reference.problem,
@@ -217,7 +219,7 @@ class Workshop:
         def sample() -> tuple[torch.nn.Module, list[Any]]:
             return self._reference.model(), self._reference.draw(0)
 
-        return Piece("", self._guard, sample, self._precision, self._reference.device, self._facts.state)
+        return self._piece("", self._guard, sample)
 
     @functools.cached_property
     def _parts(self) -> Parts | None:
@@ -225,8 +227,11 @@ class Workshop:
         if not self._whole.uncaptured or self._facts.state:
             return None
         draws = [self._reference.draw(seed) for seed in range(_DRAWS_FOR_PARTS)]
-        make = functools.partial(Piece, precision=self._precision, device=self._reference.device)
-        return Parts(self._reference.model(), draws, make)
+        return Parts(self._reference.model(), draws, self._piece)
+
+    def _piece(self, path: str, guard: Guard, sample: Sample) -> Piece:
+        device, scope = self._reference.device, self._reference.scope
+        return Piece(path, guard, sample, self._precision, device, self._facts.state, scope)
 
     @property
     def _pieces(self) -> list[Piece]:

@@ -88,8 +88,3 @@ def search_cudnn(run: Run, call: FirstCall) -> None:
         run(*call.copies())
     finally:
         torch.backends.cudnn.benchmark = searching
-
-
-def keep(module: Any, name: str, tensor: torch.Tensor) -> None:
-    """Stores what the reference stores, without the microseconds that `Module.__setattr__` takes."""
-    (module._buffers if name in module._buffers else vars(module))[name] = tensor
