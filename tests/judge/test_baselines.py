@@ -62,3 +62,9 @@ def test_a_reference_may_nest_its_inputs_call_itself_and_use_any_name(judges, de
     init = "self._build = self._call = nn.Linear(24, 8)\nself([torch.zeros(1, 24)])"
     source = problem_source("return self._build(x[0]) + self._call(x[0])", init, "[torch.randn(12, 24)]")
     assert NATIVE + IN_GRAPH * (device == "cuda") in tuned(judges, source, device)
+
+
+def test_a_complex_buffer_stays_complex_beside_16_bit_weights(judges):
+    init = "self.linear = nn.Linear(24, 8)\nself.register_buffer('turns', torch.randn(8, dtype=torch.cfloat))"
+    source = problem_source("return (self.linear(x).float() * self.turns).abs()", init)
+    assert HALF in tuned(judges, source, precision="fp16")
