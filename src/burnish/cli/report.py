@@ -1,5 +1,6 @@
 """`burnish report`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,12 @@ from typer import Argument
 
 from burnish.cli.exits import Exit
 from burnish.cli.flags import Json
+
+
+@dataclass(frozen=True)
+class Written:
+    report: str
+    """The page's path."""
 
 
 def report(
@@ -21,5 +28,5 @@ def report(
     from burnish.studies.report import write_any_report
 
     path = write_any_report(run)
-    show({"report": str(path)}, [literal(f"Wrote {path}.")], as_json=as_json)
+    show(Written(str(path)), [literal(f"Wrote {path}.")], as_json=as_json)
     return Exit.DONE
