@@ -8,6 +8,8 @@ import threading
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx2
+import psutil
 import pytest
 
 from burnish.core.errors import SetupError, Stopped
@@ -78,7 +80,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.never_finish(status, answer)
         data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
-        self.send_header("content-type", "text/html" if data.startswith(b"<") else "application/json")
+        kinds = {b"<": "text/html", b"e": "text/event-stream"}
+        self.send_header("content-type", kinds.get(data[:1], "application/json"))
         self.send_header("content-length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
@@ -211,12 +214,96 @@ def test_no_credit_stops_without_a_retry(run, server):
         ((400, {"detail": "The model takes at most 8192 (`--max-model-len`)."}), "prompt_too_long"),
         ((413, b"<html>too large</html>"), "prompt_too_long"),
         (error(400, "Flagged", code="invalid_prompt"), "content_filter"),
+        (error(400, "Flagged", code="bio_policy"), "content_filter"),
     ],
 )
 def test_a_refused_prompt_is_an_empty_reply(run, server, refusal, reason):
     server.script = [refusal]
     reply = ask(run, url=server.url, input_price=1.0, output_price=1.0)
     assert (reply.text, reply.finish_reason, reply.cost_usd) == ("", reason, 0)
+    assert ("context" if reason == "prompt_too_long" else "filter") in run.journal.note("remarks")[0]
+
+
+@pytest.fixture
+def as_openai(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret-key")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+
+
+def failed_response(code):
+    return 200, RESPONSES | {"status": "failed", "output": [], "error": {"code": code, "message": "No"}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "refusal"),
+    [
+        ("openai:gpt-5", failed_response("invalid_prompt")),
+        (SPECS[1], error(400, "Output blocked by content filtering policy", type="invalid_request_error")),
+    ],
+)
+def test_a_filtered_output_is_an_empty_reply_at_its_worst_cost(run, server, as_openai, spec, refusal):
+    server.script = [refusal]
+    url = server.url if spec == SPECS[1] else None
+    reply = ask(run, spec, url=url, input_price=1.0, output_price=1.0)
+    assert (reply.text, reply.finish_reason, len(server.requests)) == ("", "content_filter", 1)
+    assert reply.cost_usd == run.journal.calls()[0].reserved_usd > 0
+
+
+def test_a_busy_server_that_says_so_under_a_200_is_waited_for(run, server, as_openai):
+    server.script = [failed_response("rate_limit_exceeded"), failed_response("server_error")] * 2
+    assert ask(run, "openai:gpt-5").text == "Fast."
+
+
+def test_the_tier_that_answered_sets_the_price(run, server, as_openai):
+    server.script = [(200, RESPONSES | {"service_tier": tier}) for tier in ("flex", "default", "priority")]
+    replies = ask_all(Asker(run, settings("openai:gpt-5", concurrency=1)), *map(query, range(3)))
+    assert replies[0].cost_usd < replies[1].cost_usd < replies[2].cost_usd
+
+
+def test_the_worst_case_covers_a_prompt_that_is_written_to_the_cache(run, server, as_openai):
+    usage = {"input_tokens": 9000, "output_tokens": 16, "input_tokens_details": {"cache_write_tokens": 9000}}
+    server.script = [(200, RESPONSES | {"usage": usage})]
+    (reply,) = ask_all(Asker(run, settings("openai:gpt-5.6-sol", max_tokens=16)), query(prompt="7" * 9000))
+    assert 0 < reply.cost_usd <= run.journal.calls()[0].reserved_usd
+
+
+def test_a_long_reply_of_anthropic_is_streamed(run, server):
+    start = MESSAGES | {"content": [], "stop_reason": None, "usage": {"input_tokens": 9, "output_tokens": 1}}
+    events = {
+        "message_start": {"message": start},
+        "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
+        "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": "Fast."}},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 200}},
+        "message_stop": {},
+    }
+    lines = (f"event: {kind}\ndata: {json.dumps({'type': kind, **x})}\n\n" for kind, x in events.items())
+    server.script = [(200, "".join(lines).encode())]
+    reply = ask(run, SPECS[1], url=server.url, max_tokens=64_000)
+    assert server.requests[0][2]["stream"]
+    assert (reply.text, reply.input_tokens, reply.output_tokens) == ("Fast.", 9, 200)
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_a_silent_call_is_kept_alive_under_our_timeouts(run, server, monkeypatch, spec):
+    server.script, timeouts, kept = [HANG], [], []
+    send = httpx2.AsyncHTTPTransport.handle_async_request
+
+    def noting(transport, request):
+        timeouts.append(request.extensions["timeout"])
+        return send(transport, request)
+
+    def has_arrived():
+        for found in psutil.Process().net_connections("tcp") if server.requests else ():
+            if found.raddr and found.raddr.port == server.server_port:
+                with socket.fromfd(found.fd, found.family, found.type) as ours:
+                    kept.append(ours.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))
+        return kept
+
+    monkeypatch.setattr(httpx2.AsyncHTTPTransport, "handle_async_request", noting)
+    ask_and_cancel(Asker(run, settings(spec, url=server.url, timeout=2000)), has_arrived)
+    assert kept and all(kept)
+    assert timeouts[0]["connect"] < 60 and timeouts[0]["read"] > 2000
 
 
 def test_reasoning_that_fills_the_limit_is_an_empty_reply(run, server):
@@ -224,6 +311,7 @@ def test_reasoning_that_fills_the_limit_is_an_empty_reply(run, server):
     server.script = [(200, CHAT | {"choices": [choice], "usage": None})]
     reply = ask(run, url=server.url)
     assert (reply.text, reply.finish_reason, reply.input_tokens) == ("", "length", None)
+    assert "Raise llm.max_tokens" in run.journal.note("remarks")[0]
 
 
 @pytest.mark.parametrize("spec", SPECS)

@@ -16,7 +16,7 @@ from burnish.core.query import Query, Reply
 from burnish.core.settings import Settings
 from burnish.llm import pricing, providers
 from burnish.llm.endpoint import ROLES, Endpoint, endpoint_for, roles_used
-from burnish.llm.failure import AttemptFailed, ReplyTooLarge
+from burnish.llm.failure import FILTERED, PROMPT_TOO_LONG, TOO_LARGE, AttemptFailed, ReplyTooLarge
 from burnish.llm.ledger import Ledger
 from burnish.runs.journal import Call
 from burnish.runs.run import Run
@@ -24,8 +24,15 @@ from burnish.runs.run import Run
 _LONGEST_WAIT_S = 60.0
 _RETRIES_UNPROVEN = 2
 """For a provider that has never answered: a wrong URL or a broken command shows in seconds."""
-_TOO_LARGE = "too_large"
-_DROPPED = f"A reply passed the limit of {REPLY_BYTES >> 20} MiB, and counted as empty."
+_WHY_EMPTY = {
+    TOO_LARGE: f"A reply passed the limit of {REPLY_BYTES >> 20} MiB, and counted as empty.",
+    PROMPT_TOO_LONG: (
+        "A prompt did not fit the model's context, and its reply counted as empty. "
+        "Lower llm.max_tokens, or use a model with a longer context."
+    ),
+    FILTERED: "The provider's content filter stopped a reply, which counted as empty.",
+    "length": "A model used up its tokens before it began to answer. Raise llm.max_tokens.",
+}
 
 
 class Asker:
@@ -105,8 +112,8 @@ class Asker:
                 if reply := await self._attempt(query, endpoint, call, failures):
                     self._settle(call, reply, slot)
                     self._proven.add(endpoint)
-                    if reply.finish_reason == _TOO_LARGE:
-                        self._run.journal.remark(_DROPPED)
+                    if not reply.text and reply.finish_reason in _WHY_EMPTY:
+                        self._run.journal.remark(_WHY_EMPTY[reply.finish_reason])
                     return reply
             finally:
                 self._ledger.land(call)
@@ -133,7 +140,7 @@ class Asker:
             try:
                 return await self._complete(query, endpoint)
             except ReplyTooLarge:
-                return Reply("", endpoint.name, cost_usd=call.reserved_usd, finish_reason=_TOO_LARGE)
+                return Reply("", endpoint.name, cost_usd=call.reserved_usd, finish_reason=TOO_LARGE)
             except AttemptFailed as failure:
                 failures.append(failure)
             except (Stopped, SetupError, UsageError):
@@ -160,7 +167,7 @@ class Asker:
             raise AttemptFailed(cause, maybe_billed=True) from None
         reply = pricing.priced(endpoint, query.prompt, reply)
         if len(reply.text.encode(errors="surrogatepass")) > REPLY_BYTES:
-            return dataclasses.replace(reply, text="", finish_reason=_TOO_LARGE)
+            return dataclasses.replace(reply, text="", finish_reason=TOO_LARGE)
         return reply
 
     async def _back_off(self, endpoint: Endpoint, failures: list[AttemptFailed]) -> None:

@@ -1,5 +1,8 @@
 """How a provider says that one attempt failed and another may not, or that its reply is of no use."""
 
+TOO_LARGE, PROMPT_TOO_LONG, FILTERED = "too_large", "prompt_too_long", "content_filter"
+"""The `finish_reason` of a reply that counts as empty."""
+
 
 class AttemptFailed(Exception):
     def __init__(

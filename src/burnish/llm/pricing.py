@@ -14,9 +14,18 @@ _BYTES_A_TOKEN = 3
 
 
 def cost(
-    endpoint: Endpoint, input_tokens: int, output_tokens: int, *, cache_reads: int = 0, cache_writes: int = 0
+    endpoint: Endpoint,
+    input_tokens: int,
+    output_tokens: int,
+    *,
+    cache_reads: int = 0,
+    cache_writes: int = 0,
+    tier: str | None = None,
 ) -> float | None:
-    """US dollars, or None for a model with no known price. Cached tokens are part of the input."""
+    """US dollars, or None for a model with no known price. Cached tokens are part of the input.
+
+    `tier` is the service tier that answered, which an account's own settings can choose.
+    """
     if endpoint.input_price is not None and endpoint.output_price is not None:
         return (input_tokens * endpoint.input_price + output_tokens * endpoint.output_price) / 1e6
     if endpoint.provider in ("command", "files") or not importlib.util.find_spec("genai_prices"):
@@ -31,18 +40,24 @@ def cost(
         cache_read_tokens=cache_reads,
         cache_write_tokens=min(cache_writes, input_tokens - cache_reads),
     )
+    context = {"service_tier": tier} if tier else None
     try:
         # The same name on another server has that server's price, not its maker's.
         if endpoint.url:
-            return float(calc_price(usage, endpoint.model, provider_api_url=endpoint.url).total_price)
-        return float(calc_price(usage, endpoint.model, provider_id=endpoint.provider).total_price)
+            price = calc_price(usage, endpoint.model, provider_api_url=endpoint.url, price_context=context)
+        else:
+            price = calc_price(usage, endpoint.model, provider_id=endpoint.provider, price_context=context)
     except LookupError:
         return None
+    return float(price.total_price)
 
 
 def worst_cost(endpoint: Endpoint, prompt: str) -> float | None:
     """No token is shorter than a byte, and no reply is longer than `max_tokens`."""
-    return cost(endpoint, _size(prompt) + _FRAMING_TOKENS, endpoint.max_tokens or MAX_TOKENS)
+    read, written = _size(prompt) + _FRAMING_TOKENS, endpoint.max_tokens or MAX_TOKENS
+    # OpenAI writes a prompt to its cache unasked, and bills that above plain input.
+    costs = [cost(endpoint, read, written, cache_writes=cached) for cached in (0, read)]
+    return max((usd for usd in costs if usd is not None), default=None)
 
 
 def priced(endpoint: Endpoint, prompt: str, reply: Reply) -> Reply:

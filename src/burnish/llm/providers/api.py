@@ -13,11 +13,11 @@ from pydantic_ai.messages import ModelRequest, ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from burnish.core.errors import LlmRefused, SetupError, Stopped
+from burnish.core.errors import RESUME, LlmRefused, SetupError, Stopped
 from burnish.core.query import Query, Reply
 from burnish.llm import pricing
 from burnish.llm.endpoint import Endpoint
-from burnish.llm.failure import AttemptFailed, ReplyTooLarge
+from burnish.llm.failure import FILTERED, PROMPT_TOO_LONG, AttemptFailed, ReplyTooLarge
 from burnish.llm.providers.bounded import BoundedClient
 
 _NO_KEY = "no-key"
@@ -30,7 +30,16 @@ _TOO_LONG = re.compile(
     r"|too many tokens",
     re.IGNORECASE,
 )
-_FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
+_FILTER_CODES = (
+    "content_filter",
+    "content_policy_violation",
+    "invalid_prompt",
+    "bio_policy",
+    "cyber_policy",
+    "misalignment_policy_violation",
+)
+_OUTPUT_BLOCKED = "blocked by content filtering"
+"""Anthropic's error has no code of its own."""
 _GATEWAY_TIMEOUTS = (408, 504, 524)
 
 
@@ -90,13 +99,20 @@ class Api:
             if _is_too_large(error):
                 raise ReplyTooLarge from None
             if reason := _why_this_prompt_is_refused(error):
-                return Reply("", self._endpoint.model, 0, 0, finish_reason=reason)
+                return self._refusal(query, error, reason)
             raise self._explain(error) from None
         except (TypeError, AttributeError) as error:
             # The Anthropic client does not validate answers, and trips over JSON of another shape.
             cause = f"its answer cannot be read ({self._quote(error)})"
             raise AttemptFailed(cause, maybe_billed=True) from error
         return self._reply(response)
+
+    def _refusal(self, query: Query, error: Exception, reason: str) -> Reply:
+        """What a filter stops after the model has begun may be billed, and no usage comes with it."""
+        if reason == FILTERED and _came_late(error):
+            worst_usd = pricing.worst_cost(self._endpoint, query.prompt)
+            return Reply("", self._endpoint.model, cost_usd=worst_usd, finish_reason=reason)
+        return Reply("", self._endpoint.model, 0, 0, finish_reason=reason)
 
     def _reply(self, response: ModelResponse) -> Reply:
         text, usage = response.text or "", response.usage
@@ -109,6 +125,7 @@ class Api:
             usage.output_tokens,
             cache_reads=usage.cache_read_tokens,
             cache_writes=usage.cache_write_tokens,
+            tier=(response.provider_details or {}).get("service_tier"),
         )
         return Reply(text, model, usage.input_tokens, usage.output_tokens, cost, response.finish_reason)
 
@@ -126,7 +143,7 @@ class Api:
                 url = ", and the URL, which often ends in /v1" if self._endpoint.url else ""
                 return LlmRefused(f"{name} was not found ({said}). Check the model's name{url}.")
             case exceptions.ModelQuotaExceededError():
-                return Stopped(f"{name} is out of credit ({said}). Add some, then run `burnish resume`.")
+                return Stopped(f"{name} is out of credit or quota ({said}). Renew it, then run {RESUME}.")
             case exceptions.ModelHTTPError(status_code=status) if status >= 500 or status in (408, 409, 429):
                 return AttemptFailed(
                     said,
@@ -139,6 +156,12 @@ class Api:
                 exceptions.ModelHTTPError() | exceptions.ModelRequestRejectedError() | exceptions.UserError()
             ):
                 return LlmRefused(f"{name} refused the request ({said}). Check the [llm] settings.")
+            case (
+                exceptions.ModelRateLimitError()
+                | exceptions.ModelUnavailableError()
+                | exceptions.ModelServerError()
+            ):  # The Responses API can report these in the body of a 200.
+                return AttemptFailed(said, maybe_billed=True, busy=True)
             case exceptions.ModelConnectionError(phase="pool" | "connect"):
                 return AttemptFailed(f"cannot connect to {self._endpoint.url or 'the API'} ({said})")
             case _:
@@ -170,12 +193,20 @@ def _message(body: object) -> object:
 def _why_this_prompt_is_refused(error: Exception) -> str | None:
     """Such a refusal is a useless reply. As an error it would stop the Run at every resume."""
     if isinstance(error, exceptions.ModelContextWindowExceededError):
-        return "prompt_too_long"
+        return PROMPT_TOO_LONG
     if isinstance(error, exceptions.ContentFilterError):
-        return "content_filter"
+        return FILTERED
+    if isinstance(error, exceptions.ModelAPIError) and error.provider_error_code in _FILTER_CODES:
+        return FILTERED
     if isinstance(error, exceptions.ModelHTTPError) and error.status_code in (400, 413, 422):
         if error.status_code == 413 or _TOO_LONG.search(str(error.body)):
-            return "prompt_too_long"
-        if error.provider_error_code in _FILTERED:
-            return "content_filter"
+            return PROMPT_TOO_LONG
+        if _OUTPUT_BLOCKED in str(error.body):
+            return FILTERED
     return None
+
+
+def _came_late(error: Exception) -> bool:
+    if isinstance(error, exceptions.ModelHTTPError):
+        return error.in_stream or _OUTPUT_BLOCKED in str(error.body)
+    return True
