@@ -1,5 +1,7 @@
 """Ordinary models are captured and come out right, or get a note. None ends the rules' worker."""
 
+import gc
+
 import pytest
 import torch
 
@@ -219,3 +221,20 @@ def test_pairs_become_complex_numbers_in_float32():
     bench = Bench(problem(forward, FC), "bf16")
     assert bench.notes == []
     bench.check(bench.emit("half_precision"), 2e-2)
+
+
+def test_attention_whose_batches_broadcast_is_given_whole_ones():
+    forward = "F.scaled_dot_product_attention(self.fc(x[:, :1]), x, x[0])"
+    bench = Bench(problem(forward, FC, "torch.randn(2, 3, 5, 8)"), "fp16")
+    assert bench.compute("half_precision").count(".expand([2, 3, 5, 8])") == 2
+    bench.check(bench.emit("half_precision"), 1e-2)
+
+
+def test_the_captured_instance_is_freed():
+    top = "import weakref\nALIVE = weakref.WeakSet()"
+    gc.disable()
+    try:
+        bench = Bench(problem("self.fc(x)", f"{FC}; ALIVE.add(self)", top=top))
+        assert not bench.workshop._reference.scope["ALIVE"]
+    finally:
+        gc.enable()

@@ -255,6 +255,8 @@ def _normalise(graph: Graph) -> None:
                 (x, shape, gain, torch.finfo(torch.float32).eps if eps is None else eps),
                 {},
             )
+        elif is_call(node, aten.scaled_dot_product_attention) and not arguments(node)["enable_gqa"]:
+            _spell_out_broadcasts(graph, node)
         elif is_call(node, STAND_IN):
             node.target = recurrent
         elif is_call(node, aten.clone, aten.alias, aten.detach, aten.lift_fresh_copy):
@@ -268,6 +270,16 @@ def _normalise(graph: Graph) -> None:
             *tensors, momentum, eps = args[0].args
             node.target, node.args = aten.batch_norm.default, (*tensors, False, momentum, eps, True)
     graph.prune()
+
+
+def _spell_out_broadcasts(graph: Graph, attention: fx.Node) -> None:
+    """No fused kernel takes queries, keys and values whose batches differ."""
+    operands = attention.args[:3]
+    batch = torch.broadcast_shapes(*(value(x).shape[:-2] for x in operands))
+    for index, x in enumerate(operands):
+        if value(x).shape[:-2] != batch:
+            whole = graph.add(attention, aten.expand.default, x, [*batch, *value(x).shape[-2:]])
+            attention.update_arg(index, whole)
 
 
 def _alike(a: Any, b: Any) -> bool:

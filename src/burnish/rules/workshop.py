@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ from burnish.rules.stitching.seams import Seams, numbered
 _FEWER_LAUNCHES = (
     "fold_constants",
     "drop_idle_work",
+    "name_scans",
     "fold_norms",
     "name_activations",
     "pool_first",
@@ -219,7 +221,10 @@ class Workshop:
         def sample() -> tuple[torch.nn.Module, list[Any]]:
             return self._reference.model(), self._reference.draw(0)
 
-        return self._piece("", self._guard, sample)
+        piece = self._piece("", self._guard, sample)
+        gc.collect()  # Export leaves the model in a cycle, and its weights on the device.
+        torch.cuda.empty_cache()
+        return piece
 
     @functools.cached_property
     def _parts(self) -> Parts | None:
