@@ -1,7 +1,8 @@
 """A PyTorch model in, a faster checked program out."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from burnish.core.lazy import importer as _importer
 
 if TYPE_CHECKING:
     from burnish.api.check import check
@@ -23,9 +24,5 @@ _HOMES = {
     "optimize": "api.optimize_module",
 }
 
-
-def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `burnish --help` and the workers load only what they need."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'burnish' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"burnish.{_HOMES[name]}"), name)
+# So that `burnish --help` and the workers load only what they need.
+__getattr__ = _importer(__name__, _HOMES)

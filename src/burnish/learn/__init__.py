@@ -1,7 +1,8 @@
 """Learning on the real judge: the long-horizon environment, and the reward for training a coder."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from burnish.core.lazy import importer as _importer
 
 if TYPE_CHECKING:
     from burnish.core.settings import JudgeSettings
@@ -44,9 +45,5 @@ _HOMES = {
     "scenarios": "learn.env.catalog",
 }
 
-
-def __getattr__(name: str) -> Any:
-    """Imports on first use, since Gymnasium may be absent."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'burnish.learn' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"burnish.{_HOMES[name]}"), name)
+# Gymnasium may be absent.
+__getattr__ = _importer(__name__, _HOMES)
