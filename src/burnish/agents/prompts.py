@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from burnish.agents.fitting import clipped, fitted, part
+from burnish.agents.processor import instruction_set
 from burnish.core.papers import PAPER_CHECKS
 from burnish.core.problem import WEIGHTS, Facts, Problem
 from burnish.core.protocols import Lab
@@ -40,7 +41,7 @@ class Task:
 def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
     kernel = kernel_in(task.problem.source) if task.problem.kind == "cuda" else None
     pieces = (
-        _environment()
+        templates()
         .select_template([f"{task.problem.kind}/{role}.md.jinja", f"{role}.md.jinja"])
         .generate(
             problem=task.problem,
@@ -51,6 +52,7 @@ def render(query_id: str, role: str, task: Task, **values: Any) -> Query:
             has_weights=WEIGHTS in task.problem.files,
             paper_checks=PAPER_CHECKS,
             machine=task.facts.environment,
+            instruction_set=instruction_set(task.facts.environment, task.judge),
             judge=task.judge,
             start=task.start,
             own_part=functools.partial(without_reference, reference=task.problem.source),
@@ -72,21 +74,22 @@ def fast_path(source: str) -> str:
     return "\n".join(_COMPUTE.findall(source))
 
 
-@functools.cache
-def _environment() -> jinja2.Environment:
+def library(package: str, folder: str) -> jinja2.Environment:
+    """The templates in a package's folder, set up so that `fitted` can shorten what they quote."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("burnish.agents", "."),
+        loader=jinja2.PackageLoader(package, folder),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=part,
         keep_trailing_newline=True,
     )
-    environment.filters |= {
-        "fenced": fenced,
-        "clipped": clipped,
-        "worth": part,
-        "kernel_in": kernel_in,
-        "launch_line": launch_line,
-    }
+    environment.filters |= {"fenced": fenced, "clipped": clipped, "worth": part}
+    return environment
+
+
+@functools.cache
+def templates() -> jinja2.Environment:
+    environment = library("burnish.agents", ".")
+    environment.filters |= {"kernel_in": kernel_in, "launch_line": launch_line}
     return environment

@@ -1,13 +1,9 @@
 """The summariser sees one channel's raw report, and returns what of it matters."""
 
 import dataclasses
-import functools
-from pathlib import Path
 
-import jinja2
-
-from burnish.agents.fitting import fitted, part
-from burnish.agents.prompts import clipped, fenced
+from burnish.agents.fitting import clipped, fitted
+from burnish.agents.prompts import fenced, templates
 from burnish.core.feedback import Report
 from burnish.core.query import Query, Reply
 from burnish.llm.prose import whole_prose
@@ -20,7 +16,9 @@ _READ_HEAD, _READ_TAIL = 20000, 4000
 def query(query_id: str, report: Report) -> Query:
     """It depends on the report alone, so every prompt that shows that report shares one summary."""
     text = fenced(clipped(report.text, _READ_HEAD, _READ_TAIL), "text")
-    pieces = _template().generate(report=report, text=text, words=_MOST_WORDS)
+    pieces = (
+        templates().get_template("summariser.md.jinja").generate(report=report, text=text, words=_MOST_WORDS)
+    )
     return Query(query_id, "summariser", fitted(pieces))
 
 
@@ -32,11 +30,3 @@ def summarised(report: Report, reply: Reply) -> Report:
     """The report as it was, if the reply is no summary."""
     text = summary(reply)
     return dataclasses.replace(report, text=text, summarised=True) if text else report
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    text = Path(__file__).with_name("summariser.md.jinja").read_text(encoding="utf-8")
-    return jinja2.Template(
-        text, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True, finalize=part
-    )

@@ -5,8 +5,8 @@ from typing import Any
 
 import jinja2
 
-from burnish.agents.fitting import clipped, fitted, part
-from burnish.agents.prompts import fenced
+from burnish.agents.fitting import fitted
+from burnish.agents.prompts import library
 from burnish.learn.env import course, payout
 from burnish.learn.env.stages import Stage
 
@@ -18,10 +18,7 @@ def written(name: str, **values: Any) -> str:
 
 @functools.cache
 def _library() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("burnish.learn.env", "prompts")
-    library = jinja2.Environment(
-        loader=loader, undefined=jinja2.StrictUndefined, finalize=part, trim_blocks=True, lstrip_blocks=True
-    )
-    library.filters.update(fenced=fenced, clipped=clipped, worth=part)
-    library.globals.update(limits=course, pay=payout, Stage=Stage)
-    return library
+    templates = library("burnish.learn.env", "prompts")
+    templates.keep_trailing_newline = False
+    templates.globals.update(limits=course, pay=payout, Stage=Stage)
+    return templates
