@@ -14,7 +14,7 @@ from burnish.kernels.elementwise import elementwise, elementwise_twin
 from burnish.kernels.embedding import embedding, embedding_twin
 from burnish.kernels.large_linear import large_linear
 from burnish.kernels.matmul import matmul, matmul_twin
-from burnish.kernels.norm import layer_norm, layer_norm_twin
+from burnish.kernels.norm import as_hops, layer_norm, layer_norm_twin
 from burnish.kernels.pooling import mean, mean_twin, pooling, pooling_twin
 from burnish.kernels.product import round_to_tf32
 from burnish.kernels.rotary import rotary, rotary_twin
@@ -63,6 +63,9 @@ class Maker:
 
     def integers(self, end, *shape, dtype=torch.int64):
         return torch.randint(end, shape).to(self.device, dtype)
+
+    def shuffled(self, first, *shape):
+        return (torch.randperm(math.prod(shape)) + first).view(shape).to(self.device, torch.int32)
 
     def padding(self, keys, *spans):
         """[batch, 1, 1, keys], with ones in each row's span."""
@@ -229,6 +232,34 @@ CASES = {
         keep=t(9, 50),
         rms=True,
     ),
+    "layer norm of a kept sum, written into padded windows": lambda t: call(
+        layer_norm,
+        *(t(2, 5, 24, order=[1, 0, 2]), t(3, 4, 24, gaps=True), 1, 1e-5),
+        before=[["add", t(2, 5, 24)]],
+        after=[["mul", t(24)], ["add", t(24)], ["add", t(2, 5, 24)]],
+        keep=t(2, 5, 24),
+        unrounded=t(2, 5, 24),
+        hops=as_hops(t.shuffled(-2, 3, 4).clamp_min(-1), 10),
+        tile=(8, 2),
+    ),
+    "layer norm of rows that are joined from a table": lambda t: call(
+        layer_norm,
+        *(t(29, 24, gaps=True), t(2, 5, 72), 1, 1e-5),
+        before=[["add", t(5, 72)]],
+        keep=t(2, 5, 72),
+        ids=t.shuffled(-1, 2, 5, 3),
+        tile=(16, 4),
+    ),
+    "layer norm of long rows, moved on the way in and out": lambda t: call(
+        layer_norm,
+        *(t(7, 520, **F32), t(6, 520), 1, 1e-5),
+        after=t.affine(520),
+        ids=t.shuffled(0, 7, 1),
+        hops=as_hops(t.shuffled(-1, 6), 7),
+    ),
+    "rows with padding between them": lambda t: call(
+        embedding, t.shuffled(-1, 3, 4), t(11, 40), t(3, 4, 40), after=[["add", t(40)]], padded=True
+    ),
     "embedding with positions": lambda t: call(
         embedding, t.integers(11, 7, 3).T, t(11, 40, gaps=True), t(3, 7, 40), after=[["add", t(7, 40)]]
     ),
@@ -257,6 +288,20 @@ CASES = {
         flash_attention,
         *(t(2, 3, 21, 24), t(2, 3, 49, 24), t(2, 3, 49, 10), t(2, 3, 21, 10, order=[0, 2, 1, 3])),
         *(t(3, 21, 49), False, 0.2, "softmax"),
+    ),
+    "cosine attention in windows, whose bias repeats": lambda t: call(
+        flash_attention,
+        *(t(4, 3, 49, 32, order=[0, 2, 1, 3]), t(4, 3, 49, 32), t(4, 3, 49, 32), t(4, 3, 49, 32)),
+        *(t(2, 3, 49, 56), False, 1.0, "softmax"),
+        cosine=[1e-12, 1e-12],
+        gain=t(3, 1, 1, scale=5, **F32),
+        tile=(64, 64, 4, 3),
+    ),
+    "causal cosine attention with a least length": lambda t: call(
+        flash_attention,
+        *(t(37, 9), t(37, 9), t(37, 5), t(37, 5), None, True, 4.0, "softmax"),
+        cosine=[3, 0],
+        tile=(16, 16, 2, 2),
     ),
     "causal softmax attention": lambda t: call(
         flash_attention,

@@ -20,6 +20,7 @@ def forward(m, x):
     tokens = y.flatten(2).mT
     q, k, v = m.q(tokens) / 2, m.k(tokens), m.v(tokens)
     mixed = torch.einsum("bti,ij,bsj->bts", (q @ k.mT).relu() @ v, m.form, v)
+    v = m.mix(v.unflatten(2, (2, 4)).transpose(1, 2).flatten(1, 2)).reshape(v.shape)
     v = v * torch.rsqrt(v.pow(2).mean(-1, True) + 0.1)
     first = F.scaled_dot_product_attention(m.q(v), v, v, torch.ones(9, 9, dtype=torch.bool))[:, 0]
     return mixed, torch.addmm(m.q.bias, first, m.form), m.last(m.depthwise(m.head(y).mean((2, 3), True)))
@@ -29,6 +30,7 @@ def test_any_subset_is_right():
     torch.manual_seed(0)
     layers = {name: nn.Linear(8, 8) for name in "qkv"} | {
         "grouped": nn.Conv2d(8, 8, 1, groups=2),
+        "mix": nn.Conv1d(18, 18, 1, groups=2),
         "norm": nn.BatchNorm2d(8),
         "dense": nn.Conv2d(8, 8, 3, padding=1),
         "wide": nn.Conv2d(8, 16, 1),

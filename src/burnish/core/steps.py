@@ -39,6 +39,7 @@ GROUPS = {
         "name_norms": "written-out RMS norms made one op",
         "simplify_masks": "attention masks simplified",
         "slice_first": "only the rows that are read computed",
+        "batch_groups": "grouped token mixing made a batched product",
         "merge_groups": "grouped 1x1 convolutions made dense",
         "fold_shuffles": "channel shuffles folded into weights",
         "compose_linears": "consecutive linear maps composed",

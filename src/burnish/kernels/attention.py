@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 import triton
 import triton.language as tl
 
@@ -26,18 +27,23 @@ def flash_attention_twin(
     angles: Sequence[torch.Tensor] = (),
     keep_k: torch.Tensor | None = None,
     keep_v: torch.Tensor | None = None,
+    cosine: Sequence[float] = (),
+    gain: torch.Tensor | None = None,
 ) -> torch.Tensor:
     for keep, t in ((keep_k, k), (keep_v, v)):
         if keep is not None:
             keep.copy_(t)
     q = rotary_twin(q, torch.empty_like(q), angles) if angles else q
+    if cosine:
+        q, k = (F.normalize(t, dim=-1, eps=eps) for t, eps in zip((q, k), cosine, strict=True))
+    q = q if gain is None else q * gain
     if q.shape[:-2] != k.shape[:-2]:
         k, v = (t.repeat_interleave(q.shape[-3] // t.shape[-3], -3) for t in (k, v))
     keys, rows = torch.arange(k.shape[-2], device=q.device), torch.arange(q.shape[-2], device=q.device)
-    bias = None if causal or bias is None else bias.expand(*q.shape[:-1], len(keys))
+    bias = None if causal or bias is None else repeated(bias, q, k).reshape(*q.shape[:-1], -1)
     # All the scores at once can take more memory than the GPU has.
     for some in rows.split(max(1, 2**26 // math.prod(k.shape[:-1]))):
-        scores = q[..., some, :] @ k.mT * scale + (0 if bias is None else bias[..., some, :])
+        scores = q[..., some, :] @ k.mT * scale + (0 if bias is None else bias[..., some, : len(keys)])
         hidden = (keys > some[:, None]) & causal
         if visible is not None:
             hidden = hidden | (visible.expand(*q.shape[:-1], len(keys))[..., some, :] == 0)
@@ -48,6 +54,13 @@ def flash_attention_twin(
             weights = steps_twin(scores, [[activation]]).masked_fill(hidden, 0)
         out[..., some, :] = (weights @ v).to(out.dtype)
     return out
+
+
+def repeated(bias: torch.Tensor, q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+    """A row for each query. A new first dimension counts the repeats of a bias with a shorter batch."""
+    period = len(bias) if bias.dim() == q.dim() > 2 else 1
+    first = (len(q) // period, period) if period > 1 else q.shape[:1]
+    return bias.expand(*first, *q.shape[1:-1], max(k.shape[-2], *bias.shape[-1:], 1))
 
 
 def flash_attention(
@@ -63,17 +76,22 @@ def flash_attention(
     angles: Sequence[torch.Tensor] = (),
     keep_k: torch.Tensor | None = None,
     keep_v: torch.Tensor | None = None,
+    cosine: Sequence[float] = (),
+    gain: torch.Tensor | None = None,
     tile: Sequence[int] = (64, 32, 4, 2),
 ) -> torch.Tensor:
     """A causal mask takes the place of `bias`. Keys are also hidden where `visible` is zero.
 
     With fewer heads in `k` and `v`, each serves a run of those in `q`. `angles` rotates the queries.
     `keep_k` and `keep_v` get copies, and need as many queries as keys, or more.
+    With `cosine`, queries and keys are divided by their lengths, or by its two numbers if those are larger.
+    `gain` multiplies each query. `bias` may repeat along the batch, and have spare columns that align it.
     `tile` is queries, keys, warps and stages.
     """
     *batch, M, D = q.shape
     N, E = v.shape[-2:]
-    bias = None if causal or bias is None else bias.expand(*batch, M, N)
+    bias = None if causal or bias is None else repeated(bias, q, k)
+    gain = None if gain is None else gain.expand(*batch, M, 1)
     visible = None if visible is None else visible.expand(*batch, M, N)
     group = math.prod(batch) // math.prod(k.shape[:-2])
 
@@ -85,14 +103,17 @@ def flash_attention(
         )
 
     tensors: list[Any] = []
-    for t in (out, q, k, v, bias, visible, keep_k, keep_v):
+    for t in (out, q, k, v, bias, visible, keep_k, keep_v, gain):
         tensors += [t, () if t is None else place(layout(t), t.stride())]
     return launch(
         flash_attention_kernel,
         [math.prod(batch) * triton.cdiv(M, tile[0])],
         *(*tensors, *place_angles(angles, q.shape, layout(q)), group),
+        tuple(1 / eps if eps else math.inf for eps in cosine),
+        N if bias is None else bias.shape[-1],
         *(bool(causal), scale, activation, M, N, D, E, tile[0], tile[1]),
         *(max(16, triton.next_power_of_2(size)) for size in (D, E)),
+        fuse=not cosine or q.itemsize == 2,  # Squares of 16 bits are exact either way.
         num_warps=tile[2],
         num_stages=tile[3],
     )
@@ -116,9 +137,13 @@ def flash_attention_kernel(
     KEEP_K: tl.constexpr,
     keep_v: tl.tensor,
     KEEP_V: tl.constexpr,
+    gain: tl.tensor,
+    GAIN: tl.constexpr,
     angles: tl.tuple,
     ANGLES: tl.constexpr,
     GROUP: tl.constexpr,
+    COSINE: tl.constexpr,
+    BIAS_WIDTH: tl.constexpr,
     CAUSAL: tl.constexpr,
     SCALE: tl.constexpr,
     ACTIVATION: tl.constexpr,
@@ -141,6 +166,10 @@ def flash_attention_kernel(
         queries = load_rotated(q, Q, angles, ANGLES, batch, m, d, (m < M) & (d < D), D).to(q.dtype.element_ty)
     else:
         queries = tl.load(pointers(q, Q, batch, m, d), (m < M) & (d < D), 0.0)
+    stretch = inverse_length(queries, COSINE[0])[:, None] if len(COSINE) > 0 else 1.0
+    if len(GAIN) > 0:
+        own = top + tl.arange(0, BM)
+        stretch *= tl.load(pointers(gain, GAIN, batch, own, own * 0), own < M, 0.0).to(tl.float32)[:, None]
     copied = m < tl.where(batch % GROUP == 0, N, 0)  # By the first head of each group.
     if len(KEEP_K) > 0:
         own_keys = tl.load(pointers(k, K, batch, m, d), copied & (d < D))
@@ -160,10 +189,15 @@ def flash_attention_kernel(
             keys = tl.load(pointers(k, K, batch, n[:, None], d), there & (d < D), 0.0)
             values = tl.load(pointers(v, V, batch, n[:, None], e), there & (e < E), 0.0)
             scores = tl.dot(queries, tl.trans(keys), input_precision="tf32x3")
+            if len(COSINE) > 0:
+                scores *= inverse_length(keys, COSINE[1])[None, :]
+            if len(COSINE) + len(GAIN) > 0:
+                scores *= stretch
             factor: tl.constexpr = 1.0 if len(BIAS) > 0 else SCALE
             if len(BIAS) > 0:
                 at = pointers(bias, BIAS, batch, m, n[None, :])
-                scores = scores * SCALE + tl.load(at, (m < M) & (n[None, :] < N), 0.0).to(tl.float32)
+                added = tl.load(at, (m < M) & (n[None, :] < BIAS_WIDTH), 0.0)
+                scores = scores * SCALE + added.to(tl.float32)
             seen = (n[None, :] < N) & (n[None, :] <= m) if CAUSAL else n[None, :] < N
             if len(VISIBLE) > 0:
                 if len(item(VISIBLE, 2)) == 0:  # The same for every query, as padding is.
@@ -191,3 +225,9 @@ def flash_attention_kernel(
     if ACTIVATION == "softmax":
         total /= tl.where(mass == 0, 1.0, mass)[:, None]  # As in fused attention, a hidden row gives zeros.
     tl.store(pointers(out, OUT, batch, m, e), total, (m < M) & (e < E))
+
+
+@jit
+def inverse_length(rows: tl.tensor, MOST: tl.constexpr) -> tl.tensor:
+    wide = rows.to(tl.float32)
+    return tl.minimum(tl.rsqrt(tl.sum(wide * wide, 1)), MOST)

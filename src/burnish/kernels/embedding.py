@@ -13,10 +13,14 @@ from burnish.kernels.steps import Steps, apply_steps, encode, steps_twin
 
 
 def embedding_twin(
-    ids: torch.Tensor, table: torch.Tensor, out: torch.Tensor, after: Steps = ()
+    ids: torch.Tensor, table: torch.Tensor, out: torch.Tensor, after: Steps = (), padded: bool = False
 ) -> torch.Tensor:
+    return out.copy_(steps_twin(rows_of(table, ids, 0 if padded else math.nan), after))
+
+
+def rows_of(table: torch.Tensor, ids: torch.Tensor, outside: float = 0) -> torch.Tensor:
     known = (ids >= 0) & (ids < len(table))
-    return out.copy_(steps_twin(table[ids * known].where(known[..., None], math.nan), after))
+    return table[ids * known].where(known[..., None], outside)
 
 
 def embedding(
@@ -24,9 +28,10 @@ def embedding(
     table: torch.Tensor,
     out: torch.Tensor,
     after: Steps = (),
+    padded: bool = False,
     tile: Sequence[int] = (1024, 4),
 ) -> torch.Tensor:
-    """An id outside the table gives NaN. `tile` is the elements and warps of a program."""
+    """An id outside the table gives NaN, or zeros if `padded`. `tile` is a program's elements and warps."""
     layout = by_dims(out.shape, [], range(ids.dim()), [-1])
     M, N = ids.numel(), table.shape[1]
     BN = fitting_width(N, tile[0])
@@ -35,7 +40,7 @@ def embedding(
         embedding_kernel,
         [triton.cdiv(M, BM) * triton.cdiv(N, BN)],
         *(out, place(layout, out.stride()), *encode(after, out.shape, layout)),
-        *(ids, place(layout, (*ids.stride(), 0)), table, *table.stride(), len(table), M, N, BM, BN),
+        *(ids, place(layout, (*ids.stride(), 0)), table, *table.stride(), len(table), padded, M, N, BM, BN),
         num_warps=tile[1],
     )
 
@@ -52,6 +57,7 @@ def embedding_kernel(
     PITCH: tl.constexpr,
     STRIDE: tl.constexpr,
     ENTRIES: tl.constexpr,
+    PADDED: tl.constexpr,
     M: tl.constexpr,
     N: tl.constexpr,
     BM: tl.constexpr,
@@ -66,5 +72,7 @@ def embedding_kernel(
     row = tl.load(pointers(ids, IDS, 0, m, tl.zeros((1, 1), tl.int32)), m < M, 0)
     known = (row >= 0) & (row < ENTRIES)
     y = tl.load(table + row * PITCH + n * STRIDE, inside & known, 0.0).to(tl.float32)
-    y = apply_steps(tl.where(known, y, float("nan")), after, AFTER, 0, m, n, n < N, inside)
+    if not PADDED:
+        y = tl.where(known, y, float("nan"))
+    y = apply_steps(y, after, AFTER, 0, m, n, n < N, inside)
     tl.store(pointers(out, OUT, 0, m, n), y, inside)

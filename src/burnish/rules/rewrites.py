@@ -7,6 +7,7 @@ import torch
 
 from burnish.core.steps import CHANNELS_LAST, FUSE_CONVOLUTIONS, HALF_PRECISION, MIXED_PRECISION
 from burnish.graph.graph import Graph
+from burnish.rules.batch_groups import batch_groups
 from burnish.rules.channels_last import channels_last
 from burnish.rules.compose_linears import compose_linears
 from burnish.rules.drop_idle_work import drop_idle_work
@@ -50,6 +51,7 @@ def rewrites(precision: str, sample: Sample | None = None) -> dict[str, Callable
         "name_norms": name_norms,
         "simplify_masks": simplify_masks,
         "slice_first": slice_first,
+        "batch_groups": batch_groups,
         "merge_groups": merge_groups,
         "fold_shuffles": fold_shuffles,
         "compose_linears": compose_linears,

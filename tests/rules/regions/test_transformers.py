@@ -82,7 +82,7 @@ def test_what_only_looks_like_a_decoders_attention_is_still_right():
 
 @pytest.mark.parametrize(("rows", "promising"), [(1, True), (2048, False)])
 def test_leftovers_weigh_by_their_bytes(rows, promising):
-    forward = f"y = x[:{rows}].flip(0).sin().cos().cumsum(0).flip(1)\nself.net(x) + y"
+    forward = f"y = x[:{rows}].flip(1).sin().cos().cumsum(0).flip(1)\nself.net(x) + y"
     init = "self.net = nn.Sequential(*[nn.Linear(1024, 1024), nn.ReLU()] * 4)"
     lowered = Lowered(problem(forward, init, "torch.randn(2048, 1024)"))
     assert lowered.leftovers == 5

@@ -1,22 +1,24 @@
 """Reads attention as a Region, with the work around it: masks, repeated heads, rotation and the cache."""
 
+import math
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from burnish.graph.graph import Graph, arguments, aten, is_call, operand, value
+from burnish.graph.graph import Graph, arguments, aten, is_call, is_constant, operand, value
 from burnish.kernels.attention import flash_attention
 from burnish.kernels.elementwise import elementwise
 from burnish.kernels.rotary import rotary
 from burnish.rules.fuse_attention import activated_attention, attention
 from burnish.rules.regions.calls import RESHAPES, Call, written
-from burnish.rules.regions.chains import fits, fits_indices
+from burnish.rules.regions.chains import fits, fits_indices, uncast
 from burnish.rules.simplify_masks import read_mask
 
 ATTENTIONS = (aten.scaled_dot_product_attention.default, attention, activated_attention)
 _WIDEST_HEAD = 256
 _WIDEST_ROTATION = 2**12
+_FEW_KEYS = 64
 
 
 def read_attention(graph: Graph, node: Node) -> Call | None:
@@ -46,6 +48,9 @@ def read_attention(graph: Graph, node: Node) -> Call | None:
         given |= {"bias": None, "causal": causal}
         if rest:
             given["visible"] = _before_its_cast(graph, node, rest[0]) if len(rest) == 1 else mask
+    cosine = _read_cosine(given["q"], given["k"])
+    if own := cosine | _compact_bias(graph, node, given["bias"], bool(cosine)):
+        given = {"visible": None, **given, **own}  # No library is offered a Region that names `visible`.
     k, v = _unrepeated(given["k"]), _unrepeated(given["v"])
     if value(k).shape[:-2] == value(v).shape[:-2]:
         given |= {"k": k, "v": v}
@@ -89,6 +94,65 @@ def take_copies(graph: Graph, region: Node) -> None:
             graph.hoist([blank], region)
             region.update_kwarg(f"keep_{name}", blank)
             graph.replace(copy, graph.add(region.next, written, blank, region))
+
+
+def _read_cosine(q: Node, k: Node) -> dict[str, Any]:
+    """The arguments for queries and keys of length one, where the queries may then have a gain."""
+    found, unit = {}, uncast(q)
+    if is_call(unit, aten.mul.Tensor):
+        unit, gain = sorted(unit.args, key=is_constant)
+        if not (isinstance(gain, Node) and fits(q, gain) and value(gain).shape[-1:] in ((), (1,))):
+            return {}
+        found["gain"] = gain
+    (queries, first), (keys, second) = _unnormalised(unit, q), _unnormalised(k, k)
+    return found | {"q": queries, "k": keys, "cosine": [first, second]} if queries and keys else {}
+
+
+def _unnormalised(unit: Node, like: Node) -> tuple[Node | None, float]:
+    """The `x` and `eps` of `x / max(|x|, eps)` over the last dimension."""
+    if not is_call(unit := uncast(unit), aten.div.Tensor):
+        return None, 0
+    x, length, eps = operand(unit, 0), uncast(operand(unit, 1)), 0
+    if is_call(length, aten.expand):
+        length = uncast(operand(length, 0))
+    if is_call(length, aten.clamp_min.default):
+        length, eps = uncast(operand(length, 0)), operand(length, 1)
+    if not is_call(length, aten.linalg_vector_norm):
+        return None, 0
+    source, power, dims, keepdim, _ = arguments(length).values()
+    is_length = power == 2 and keepdim and list(dims or ()) in ([-1], [value(source).dim() - 1])
+    if not is_length or uncast(source) is not uncast(x):
+        return None, 0
+    is_alike = (value(x).shape, value(x).dtype) == (value(like).shape, value(like).dtype)
+    return x if is_alike and fits(like, x) else None, eps
+
+
+def _compact_bias(graph: Graph, attention: Node, bias: Node | None, anyway: bool) -> dict[str, Any]:
+    """A constant bias once for all the images that share it, in rows that start on 16 bytes."""
+    if bias is None or not is_constant(bias):
+        return {}
+    shape, keys = value(bias).shape, value(operand(attention, 1)).shape[-2]
+    repeats = math.gcd(_repeats(bias), shape[0]) if len(shape) == value(attention).dim() > 2 else 1
+    is_windowed = (repeats > 1 and shape[0] > repeats) or (keys % 8 and keys < _FEW_KEYS)
+    if shape[-1:] != (keys,) or not (anyway or is_windowed):
+        return {}
+    once = graph.add(attention, aten.slice.Tensor, bias, 0, 0, shape[0] // repeats)
+    padded = graph.add(attention, aten.pad.default, once, [0, -keys % 8])
+    return {"bias": graph.add(attention, aten.contiguous.default, padded)}
+
+
+def _repeats(node: Any) -> int:
+    """Into how many equal parts its elements fall, whatever the weights are."""
+    if is_call(node, *RESHAPES, aten._to_copy):
+        return _repeats(operand(node, 0))
+    if not is_call(node, aten.expand, aten.add, aten.mul):
+        return 1
+    shape, counts = value(node).shape, []
+    for x in node.all_input_nodes:
+        own = (*[1] * (len(shape) - value(x).dim()), *value(x).shape, 1)
+        first = next((d for d, size in enumerate(own) if size > 1), len(shape))
+        counts.append(math.prod(shape[:first]) * math.gcd(_repeats(x), own[first]))
+    return math.gcd(*counts)
 
 
 def _is_returned_copy(node: Any) -> bool:

@@ -26,6 +26,7 @@ from burnish.rules.regions.attending import take_copies, take_rotation
 from burnish.rules.regions.calls import RESHAPES, TURNS, VIEWS, add_region, add_result, is_region
 from burnish.rules.regions.chains import Step
 from burnish.rules.regions.concat import write_in_place
+from burnish.rules.regions.gathers import read_gather, reshape_before_sums, take_gathers
 from burnish.rules.regions.memory import give_memory
 
 _POOLED_AREAS = (2, 4, 8, 16)
@@ -44,6 +45,11 @@ def cut(graph: Graph, tf32: tuple[Any, ...] = ()) -> bool:
         if node.users and (call := read_anchor(graph, node, tf32)):
             _take_epilogue(graph, node, *call)
     graph.prune()
+    reshape_before_sums(graph)
+    for node in list(graph.fx.nodes):
+        if node.users and (gather := read_gather(graph, node)):
+            _take_epilogue(graph, gather[0], embedding, gather[1])
+    graph.prune()
     write_in_place(graph)
     for node in graph.calls(layer_norm):
         _take_casts(graph, node)
@@ -51,6 +57,7 @@ def cut(graph: Graph, tf32: tuple[Any, ...] = ()) -> bool:
         _take_prologue(graph, node)
         _read_operands_uncast(node)
     graph.prune()
+    take_gathers(graph)
     _write_results_once(graph)
     for node in list(graph.fx.nodes):
         if node.users and not is_call(node, aten.contiguous) and (found := chains.step_back(node)):
@@ -140,7 +147,9 @@ def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any
     def wanted(node: Node, steps: list[Step]) -> bool:
         # A norm adds a residual and widens for free, where a library's product would need a pass for it.
         is_residual = not all(map(is_constant, chains.tensors_of(steps)))
-        normed = is_residual and any(is_call(x, *NORMS) or _widens_for_a_norm(x) for x in node.users)
+        normed = is_residual and any(
+            is_call(x, *NORMS, layer_norm) or _widens_for_a_norm(x) for x in node.users
+        )
         return not (normed or _widens_for_a_norm(node) or (steps and family in (flash_attention, rotary)))
 
     last, steps = chains.after(anchor, wanted)

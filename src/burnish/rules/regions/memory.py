@@ -50,13 +50,13 @@ def strides_for(node: Node, readers_of: Sequence[Node] = ()) -> tuple[int, ...]:
     readers = list(_readers(readers_of or [node]))
     order = list(range(x.dim()))
     for_kernels = all(map(is_region, readers))
-    is_image = x.dim() > 2 and (any(map(_slides, readers)) or (for_kernels and _slides(node)))
+    is_image = x.dim() > 2 and (any(map(slides, readers)) or (for_kernels and slides(node)))
     if is_image and not any(user.op == "output" for user in node.users):
         order = [0, *order[2:], 1]
     elif for_kernels and is_call(node, matmul):
         order = _along_memory(node)
     usual = torch.empty_permuted(x.shape, order, device="meta")
-    views, probe, makes_image = [], usual, _slides(node)
+    views, probe, makes_image = [], usual, slides(node)
     while len(node.users) == 1 and is_call(
         user := next(iter(node.users)), *RESHAPES, *TURNS, aten.contiguous
     ):
@@ -96,11 +96,12 @@ def _own_the_copy(graph: Graph, node: Node) -> None:
     copy = add_region(graph, node, blank, elementwise, x=source, out=blank)
     if is_call(node, aten.reshape):
         node.replace_input_with(source, copy)
+        graph.infer(node)
     else:
         graph.replace(node, copy)
 
 
-def _slides(reader: Any) -> bool:
+def slides(reader: Any) -> bool:
     """Whether it reads an image, pixel by pixel."""
     is_global = is_call(reader, mean) and reader.kwargs["dims"][0] > 1
     return is_global or is_call(reader, convolution, depthwise, pooling)
