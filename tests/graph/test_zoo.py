@@ -238,3 +238,13 @@ def test_the_captured_instance_is_freed():
         assert not bench.workshop._reference.scope["ALIVE"]
     finally:
         gc.enable()
+
+
+def test_a_large_constant_that_repeats_is_not_copied_out_in_16_bits(monkeypatch):
+    monkeypatch.setattr("burnish.rules.half_precision._LARGE", 16)
+    forward = "F.scaled_dot_product_attention(self.fc(x), x, x, self.bias.expand(2, 3, 3))"
+    bench = Bench(problem(forward, f"{FC}; self.bias = nn.Parameter(torch.randn(3, 3))", SEQUENCE), "fp16")
+    source = bench.emit("fold_constants", "half_precision")
+    model, _ = bench.check(source, 1e-2)
+    bias = bench.load(source).prepare(model, "cpu").bias
+    assert (bias.dtype, bias.stride()) == (torch.float16, (0, 3, 1))

@@ -19,6 +19,7 @@ PRODUCTS = (
     *(aten.scaled_dot_product_attention, attention, activated_attention, recurrent),
 )
 NORMS = (aten.layer_norm.default, aten.rms_norm.default)
+_LARGE = 2**24
 # These leave 16-bit range or lose digits on ordinary values.
 _DELICATE = (
     *(aten.pow, aten.square, aten.exp, aten.expm1, aten.log, aten.log1p, aten.reciprocal, aten.rsqrt),
@@ -57,7 +58,7 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
     def cast(node: fx.Node, operands: list[fx.Node], to: torch.dtype) -> None:
         for old in operands:
             if (old, to) not in casts:
-                casts[old, to] = graph.add(node, aten._to_copy.default, old, dtype=to)
+                casts[old, to] = _converted(graph, node, old, to)
             node.replace_input_with(old, casts[old, to])
 
     exact = _bound_for_integers(graph) | _masking_scores(graph) | kept_wide
@@ -88,6 +89,16 @@ def half_precision(graph: Graph, dtype: torch.dtype, kept_wide: Set[fx.Node] = f
             promotes = torch.Tag.pointwise in getattr(node.target, "tags", ())
             cast(node, [x for x in wide if not promotes or is_constant(x) or _is_activation_input(x)], dtype)
     return True
+
+
+def _converted(graph: Graph, place: fx.Node, x: fx.Node, dtype: torch.dtype) -> fx.Node:
+    """A large constant that repeats along a dimension, as a mask does along the batch, is stored once."""
+    whole, part = value(x), x
+    for dim in range(whole.dim()) if is_constant(x) and whole.numel() >= _LARGE else ():
+        if whole.shape[dim] > 1 and not whole.stride(dim):
+            part = graph.add(place, aten.slice.Tensor, part, dim, 0, 1)
+    cast = graph.add(place, aten._to_copy.default, part, dtype=dtype)
+    return cast if part is x else graph.add(place, aten.expand.default, cast, list(whole.shape))
 
 
 def _pack_weights(graph: Graph, layer: fx.Node) -> None:
