@@ -112,6 +112,8 @@ def test_missing_tools_are_named_and_the_rest_is_reported(crew, install):
     [
         ("ncu", "touch problem.py; echo '==ERROR== ERR_NVGPUCTRPERM - No.'", "profiler", "ERR_NVGPUCTRPERM"),
         ("ncu", "echo '==ERROR== Failed to initialize the profiler: X.'", "profiler", "Failed to initialize"),
+        ("ncu", "touch problem.py; echo '==ERROR== A driver resource was unavailable.'", "profiler", "DCGM"),
+        ("ncu", "touch problem.py; echo '==ERROR== Failed to open lock file x'", "profiler", "lock file"),
         ("nsys", f"cat {RECORDED}/nsys-no-importer.log", "profiler", "cannot make a report"),
         ("compute-sanitizer", "echo '========= Error: Device not supported.'", "debugger", "not support"),
         ("compute-sanitizer", "exit 255", "debugger", "cannot start"),
@@ -134,6 +136,12 @@ def test_both_nsight_tools_make_a_profile(crew, install):
     assert "by Nsight Systems" in found.text and "Estimated gain 84%" in found.text and not found.missing
     assert len(nsys()) == 3 and "--clock-control none" in ncu()[0] and r"regex:\btransposed\b" in ncu()[0]
     assert channels(crew).report("profiler", judged(NVRTC, "wrong")).text == ""
+
+
+def test_nsight_compute_does_not_write_numbers_in_the_users_locale(crew, install, tmp_path):
+    install("ncu", f"echo $LC_ALL > {tmp_path}/locale; {TURN}; cat {RECORDED}/ncu-cuda.log")
+    assert "Figures: " in channels(crew).report("profiler", None).text
+    assert (tmp_path / "locale").read_text() == "C.UTF-8\n"
 
 
 def test_nsight_compute_runs_alone(crew, install, tmp_path):

@@ -41,7 +41,21 @@ _SPELLED_OTHERWISE = re.compile(
     r"void|bool|char|short|int|long|float|double|signed|unsigned|const|true|false"
     r"|lambda|operator|anonymous|namespace"
 )
-_DENIED = re.compile(r"ERR_NVGPU|Failed to initialize|not supported|not compatible|CUDA driver")
+_DENIED = re.compile(
+    r"ERR_NVGPU|Failed to initialize|not supported|Unsupported GPU|not compatible|CUDA driver|lock file"
+)
+_CURES = {
+    "ERR_NVGPUCTRPERM": (
+        "may not read the GPU's counters (ERR_NVGPUCTRPERM)",
+        "An administrator can allow that with the driver's NVreg_RestrictProfilingToAdminUsers=0.",
+    ),
+    "driver resource was unavailable": (
+        "finds the GPU's counters held by another program",
+        "If that is DCGM, `dcgmi profile --pause` frees them.",
+    ),
+}
+_PLAIN_NUMBERS = {"LC_ALL": "C.UTF-8"}
+"""Even its CSV follows the locale, in which 93.89 may be 93,89."""
 _running = threading.Lock()
 """One at a time: another, paused while it holds the device's counters, would block this one."""
 
@@ -53,15 +67,15 @@ def measure(crew: Crew, tool: str, job: Job, kernel: str) -> str:
         if crew.cancelled.is_set():
             raise Stopped("The work was cancelled.")
     try:
-        with watch(crew, [Command(words)], job, _CALL_S) as (run,):
+        with watch(crew, [Command(words, _PLAIN_NUMBERS)], job, _CALL_S) as (run,):
             output, failure, ended, started = run.output, run.failure, run.ended, run.started
     finally:
         _running.release()
     if found := launches(output):
         return described(found[0])
-    if "ERR_NVGPUCTRPERM" in output:
-        advice = "An administrator can allow that with the driver's NVreg_RestrictProfilingToAdminUsers=0."
-        raise refuse(tool, "may not read the GPU's counters (ERR_NVGPUCTRPERM)", advice)
+    for symptom, (fault, cure) in _CURES.items():
+        if symptom in output:
+            raise refuse(tool, fault, cure)
     cause = "".join(errors(output)[:1]).rstrip(".")
     if _DENIED.search(cause) or (ended and not started):
         raise refuse(tool, f"does not work here ({cause or 'it starts no program'})")
