@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from burnish.cli.exits import Exit
-from burnish.cli.flags import Json, llm_flags, place_flags, taking
+from burnish.cli.flags import Json, Runs, llm_flags, place_flags, taking
 
 
 def _design_flags(
@@ -33,7 +33,7 @@ def _check_config(tables: dict[str, Any]) -> None:
 @taking(_design_flags, llm_flags, place_flags, check=_check_config)
 def attribute(
     overrides: dict[str, Any],
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs, or folders of them as bench writes.")],
+    runs: Runs,
     out: Annotated[
         Path | None,
         Option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from burnish.cli.exits import Exit
-from burnish.cli.flags import Json, ProblemSpec, given_flags, judge_flags, taking
+from burnish.cli.flags import Json, ProblemSpec, given_flags, judge_flags, judge_overrides, taking
 
 if TYPE_CHECKING:
     from burnish.api.opening import Given
@@ -25,13 +25,12 @@ def check(
     A Run is held to its own precision, inputs and shapes unless others are given.
     """
     from burnish.api.check import check_given
-    from burnish.api.config import settings_from
     from burnish.report.progress import spinner
     from burnish.report.terminal import show
     from burnish.report.verdict import verdict_view
 
-    settings_from(overrides)  # Refuses a bad value in the same words as the other commands.
+    judge = judge_overrides(overrides)
     with spinner(f"judging {program}"):
-        verdict = check_given(problem, program, given, **overrides.get("judge", {}))
+        verdict = check_given(problem, program, given, **judge)
     show(verdict, verdict_view(verdict), as_json=as_json)
     return Exit.DONE if verdict.correct else Exit.NOT_CORRECT

@@ -47,6 +47,7 @@ Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="SECTION.KEY=VALUE", help="Any setting; overrides flags. Repeatable."),
 ]
+Runs = Annotated[list[Path], Argument(metavar="RUN...", help="Runs, or folders of them as bench writes.")]
 ProblemSpec = Annotated[
     str,
     Argument(
@@ -242,6 +243,14 @@ def taking(
         return run
 
     return decorate
+
+
+def judge_overrides(overrides: dict[str, Any]) -> dict[str, Any]:
+    """Refuses a bad value in the same words as the commands that take every setting."""
+    from burnish.api.config import settings_from
+
+    settings_from(overrides)
+    return dict(overrides.get("judge", {}))
 
 
 def split_commas(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from burnish.cli.exits import Exit
-from burnish.cli.flags import Json, ProblemSpec, given_flags, profile_flags, taking
+from burnish.cli.flags import Json, ProblemSpec, given_flags, judge_overrides, profile_flags, taking
 
 if TYPE_CHECKING:
     from burnish.api.opening import Given
@@ -24,14 +24,13 @@ def profile(
     as_json: Json = False,
 ) -> Exit:
     """Show where one call's time goes, and how far that is from the roofline."""
-    from burnish.api.config import settings_from
     from burnish.api.profile import profile as take_profile
     from burnish.report.profile import profile_view
     from burnish.report.progress import spinner
     from burnish.report.terminal import show
 
-    settings_from(overrides)  # Refuses a bad value in the same words as the other commands.
+    judge = judge_overrides(overrides)
     with spinner(f"profiling {program or problem}"):
-        found = take_profile(problem, program, given=given, **overrides.get("judge", {}))
+        found = take_profile(problem, program, given=given, **judge)
     show(found, profile_view(found), as_json=as_json)
     return Exit.DONE if found.status == "correct" else Exit.NOT_CORRECT

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from burnish.cli.exits import Exit
-from burnish.cli.flags import Json, llm_flags, place_flags, taking
+from burnish.cli.flags import Json, Runs, llm_flags, place_flags, taking
 
 
 def collect(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs, or folders of them as bench writes.")],
+    runs: Runs,
     out: Annotated[Path, Option("-o", metavar="SAMPLES", help="A new or empty folder.")] = Path(
         "runs/samples"
     ),

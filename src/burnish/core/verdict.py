@@ -48,6 +48,10 @@ class Ratio:
         return self.low > 1 and self.ratio > NOISE
 
     @property
+    def is_loss(self) -> bool:
+        return self.high * NOISE < 1
+
+    @property
     def is_inconclusive(self) -> bool:
         """A large gain that disturbed rounds keep from counting."""
         return self.ratio > _CLEAR_GAIN and not self.is_win

@@ -13,7 +13,7 @@ from burnish.report import units
 from burnish.report.audit import defect_facts
 from burnish.report.terminal import View, literal, table
 from burnish.report.verdict import Fact, bucket_table, fact_table, headline, measured_facts, speed_table
-from burnish.runs.run import REPORT
+from burnish.runs.run import MODEL, REPORT
 
 _MOST_PARTS = 8
 
@@ -90,7 +90,7 @@ def _facts(result: Result) -> list[Fact]:
 
 
 def _next_step(result: Result, folder: Path) -> View:
-    model = folder / "model.py"
+    model = folder / MODEL
     if (
         result.status == "improved"
         and result.verdict
@@ -125,7 +125,7 @@ def _next_step(result: Result, folder: Path) -> View:
 def _usage(folder: Path, device: str) -> View:
     constants = f" and {CONSTANTS}" if (folder / CONSTANTS).exists() else ""
     return [
-        literal(f"Copy {folder / 'model.py'}{constants} into your project; it runs without Burnish:"),
+        literal(f"Copy {folder / MODEL}{constants} into your project; it runs without Burnish:"),
         literal(
             "  from model import ModelNew\n"
             f"  fast = ModelNew(*init_args).eval().to({device!r})\n"

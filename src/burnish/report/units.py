@@ -14,6 +14,10 @@ def interval(speedup: Ratio) -> str:
     return f"{speedup.low:.2f} to {speedup.high:.2f}"
 
 
+def with_interval(speedup: Ratio | None) -> str:
+    return MISSING if speedup is None else f"{times(speedup.ratio)} ({interval(speedup)})"
+
+
 def milliseconds(value: float | None) -> str:
     if value is None:
         return MISSING

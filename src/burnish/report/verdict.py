@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from burnish.core.papers import PAPER_CHECKS
-from burnish.core.verdict import NOISE, Baseline, Ratio, Verdict
+from burnish.core.verdict import Baseline, Ratio, Verdict
 from burnish.report import units
 from burnish.report.terminal import View, literal, table
 
@@ -42,7 +42,7 @@ def speed_table(speedup: dict[str, Ratio] | None, verdict: Verdict | None) -> Vi
     rows = []
     for name, ratio in speedup.items():
         baseline = baselines.get(name)
-        style = "green" if ratio.is_win else "red" if ratio.high * NOISE < 1 else ""
+        style = "green" if ratio.is_win else "red" if ratio.is_loss else ""
         rows.append(
             (
                 literal(name),
@@ -59,8 +59,7 @@ def bucket_table(verdict: Verdict) -> View:
     names = list(dict.fromkeys(name for part in verdict.buckets.values() for name in part.speedup or ()))
     rows = []
     for label, part in verdict.buckets.items():
-        ratios = [(part.speedup or {}).get(name) for name in names]
-        speedups = [f"{units.times(x.ratio)} ({units.interval(x)})" if x else units.MISSING for x in ratios]
+        speedups = [units.with_interval((part.speedup or {}).get(name)) for name in names]
         rows.append(
             (
                 label,

@@ -12,11 +12,7 @@ def read_attribution(folder: Path) -> Attribution | None:
     path = folder / ATTRIBUTION
     try:
         data = strict_json.loads(path.read_text(encoding="utf-8"))
-        if (
-            isinstance(data, dict)
-            and isinstance(found := data.get("format"), int)
-            and found > ATTRIBUTION_FORMAT
-        ):
+        if (found := strict_json.format_of(data)) > ATTRIBUTION_FORMAT:
             raise UsageError(
                 f"{ATTRIBUTION} has format {found}, which is newer than this Burnish. Upgrade it."
             )

@@ -28,10 +28,8 @@ class Logbook(Run):
         path = folder / cls.journal_name
 
         def require_free() -> None:
-            if not os.path.isfile(path) and cls.files_in(folder):
-                raise UsageError(
-                    f"{folder} is occupied by other files. Choose a new or empty folder with -o."
-                )
+            if not os.path.isfile(path):
+                cls.require_empty(folder)
 
         def write_journal() -> None:
             require_free()

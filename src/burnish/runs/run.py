@@ -80,7 +80,11 @@ class Run:
                 f"{folder} is occupied by a Run. Go on with `burnish resume {shlex.quote(str(folder))}`, "
                 "or choose another folder with -o."
             )
-        if Run.files_in(folder):
+        Run.require_empty(folder)
+
+    @classmethod
+    def require_empty(cls, folder: Path) -> None:
+        if cls.files_in(folder):
             raise UsageError(f"{folder} is occupied by other files. Choose a new or empty folder with -o.")
 
     @classmethod
@@ -144,9 +148,7 @@ def read_result(folder: Path) -> Result:
     text = _read(folder, RESULT)
     try:
         data = strict_json.loads(text)
-        # The version comes first: a newer format may hold keys that this one refuses.
-        if isinstance(data, dict) and isinstance(data.get("format"), int):
-            require_known_format(folder / RESULT, data["format"])
+        require_known_format(folder / RESULT, strict_json.format_of(data))
         return from_plain(Result, data)
     except (ValueError, TypeError) as error:
         raise damaged(folder / RESULT, str(error)) from error

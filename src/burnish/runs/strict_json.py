@@ -21,6 +21,12 @@ def loads(text: str | bytes) -> Any:
     return json.loads(text, parse_float=None if is_plain else _parse_float)
 
 
+def format_of(data: Any) -> int:
+    """0 if it names none. It is read before the rest, since a newer format may hold unknown keys."""
+    found = data.get("format") if isinstance(data, dict) else None
+    return found if isinstance(found, int) else 0
+
+
 def _finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}

@@ -18,10 +18,11 @@ class Winners:
 
     def among(self, fingerprints: Iterable[str]) -> dict[str, str]:
         """Sources by fingerprint."""
+        if not self._folder:
+            return {}
         found = {}
-        for fingerprint in fingerprints if self._folder else ():
+        for fingerprint in fingerprints:
             with contextlib.suppress(OSError, SyntaxError, ValueError):
-                assert self._folder
                 source = (self._folder / f"{fingerprint}.py").read_text(encoding="utf-8")
                 compile(source, fingerprint, "exec")
                 found[fingerprint] = source

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from burnish.core.plain import from_plain
 from burnish.core.problem import Facts
+from burnish.core.profile import Survey
 from burnish.core.program import Program
 from burnish.core.query import Query
 from burnish.core.result import Result
@@ -69,6 +70,11 @@ class Record:
         programs = (item.program for items in self.judged.values() for item in items)
         held = (program for program in programs if f"\n\n{self.model}".endswith(f"\n\n{program.source}"))
         return max(held, key=lambda program: len(program.source), default=None)
+
+    @functools.cached_property
+    def survey(self) -> Survey | None:
+        noted = self.journal.note(Survey.key(self.winner.id)) if self.winner else None
+        return from_plain(Survey, noted) if noted else None
 
     @functools.cached_property
     def winning_node(self) -> Node | None:

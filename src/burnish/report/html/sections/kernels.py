@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from burnish.core.plain import from_plain
 from burnish.core.profile import Roofline, Survey, Timeline
 from burnish.core.verdict import Verdict
 from burnish.report import units
@@ -28,9 +27,8 @@ def section(record: Record) -> Section | None:
     result, verdict = record.result, record.result.verdict
     if verdict is None or verdict.time_ms is None:
         return None
-    noted = record.journal.note(Survey.key(record.winner.id)) if record.winner else None
     unmeasured = "The Run holds no profile." if record.is_finished else "A Run is profiled when it finishes."
-    survey = from_plain(Survey, noted) if noted else Survey(missing=(unmeasured,))
+    survey = record.survey or Survey(missing=(unmeasured,))
     unit = "op" if result.environment and not result.environment.on_gpu else "kernel"
     times_ms = {"reference": verdict.time_ms}
     if result.origin != "reference":

@@ -100,10 +100,7 @@ class _Tree:
         program, verdict = node.judged.program, node.judged.verdict
         found = self._exchange(self._queries[program.query]) if program.query in self._queries else {}
         facts: list[Fact] = [("Fault", verdict.fault)] if verdict.fault else []
-        facts += [
-            (f"Over {name}", f"{units.times(x.ratio)} ({units.interval(x)})")
-            for name, x in (verdict.speedup or {}).items()
-        ]
+        facts += [(f"Over {name}", units.with_interval(x)) for name, x in (verdict.speedup or {}).items()]
         facts += measured_facts(verdict)
         facts += [("Steps", ", ".join(program.steps))] * bool(program.steps)
         judged = f", judged {node.verdicts} times" * (node.verdicts > 1)

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from burnish.core.verdict import NOISE, Ratio, Verdict
+from burnish.core.verdict import Ratio, Verdict
 from burnish.report.html import blocks, charts
 from burnish.report.html.page import Section
 from burnish.report.html.record import Record
@@ -37,7 +37,7 @@ def section(record: Record) -> Section | None:
 
 def estimate(label: str, x: Ratio) -> charts.Estimate:
     """Grey where the ratio is within noise."""
-    tone: blocks.Tone = "accent" if x.is_win else "bad" if x.high * NOISE < 1 else "muted"
+    tone: blocks.Tone = "accent" if x.is_win else "bad" if x.is_loss else "muted"
     return charts.Estimate(label, x.ratio, x.low, x.high, tone=tone)
 
 
