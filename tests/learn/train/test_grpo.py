@@ -110,6 +110,16 @@ def test_a_stopped_training_ends_where_an_unbroken_one_does(bench, two_steps):
     assert bench.chances("stopped/adapter") == pytest.approx(bench.chances("two/adapter"), abs=2e-3)
 
 
+def test_a_training_with_a_kl_term_resumes_with_what_it_has_learned(bench):
+    flags = ["--set=trl.beta=0.01", "--set=grpo.test_rollouts=0"]
+    bench.train("held-back", *flags)
+    bench.train("held-back-twice", *flags, "--set=grpo.steps=1")
+    bench.train("held-back-twice", *flags)
+    unbroken = bench.chances("held-back/adapter")
+    assert bench.chances("held-back-twice/adapter") == pytest.approx(unbroken, abs=2e-3)
+    assert not (bench.folder / "held-back/adapter/ref").exists()
+
+
 def test_a_finished_training_is_not_repeated_and_keeps_its_settings(bench, two_steps):
     shutil.copytree(bench.folder / "two", bench.folder / "again")
     assert bench.train("again", "--max-queries", "0", "--merge") == two_steps

@@ -116,6 +116,7 @@ def _publish(folder: Path) -> None:
     draft = disk.draft_of(folder)
     with disk.writing(folder):
         (draft / "training_args.bin").unlink(missing_ok=True)  # A pickle, which no user of the model needs.
+        shutil.rmtree(draft / "ref", ignore_errors=True)  # TRL's copy of the first adapter, for a KL term.
         shutil.rmtree(folder, ignore_errors=True)
         os.replace(draft, folder)
 
