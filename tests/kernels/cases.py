@@ -15,9 +15,11 @@ from burnish.kernels.embedding import embedding, embedding_twin
 from burnish.kernels.large_linear import large_linear
 from burnish.kernels.matmul import matmul, matmul_twin
 from burnish.kernels.norm import as_hops, layer_norm, layer_norm_twin
+from burnish.kernels.packed import convolution_packed
 from burnish.kernels.pooling import mean, mean_twin, pooling, pooling_twin
 from burnish.kernels.product import round_to_tf32
 from burnish.kernels.rotary import rotary, rotary_twin
+from burnish.kernels.scan import scan, scan_twin
 from burnish.kernels.small_linear import small_linear, small_linear_twin
 from burnish.kernels.steps import TWINS
 from burnish.kernels.table import RESULTS
@@ -26,10 +28,12 @@ TWIN = {
     flash_attention: flash_attention_twin,
     convolution: convolution_twin,
     convolution_by_taps: convolution_twin,
+    convolution_packed: convolution_twin,
     depthwise: depthwise_twin,
     elementwise: elementwise_twin,
     embedding: embedding_twin,
     rotary: rotary_twin,
+    scan: scan_twin,
     large_linear: matmul_twin,
     matmul: matmul_twin,
     layer_norm: layer_norm_twin,
@@ -163,6 +167,12 @@ CASES = {
         after=[["add", t(131)], ["silu"], ["mul", t(2, 35, 131)]],
         tile=(64, 64, 32, 4, 3, 4),
     ),
+    "large linear in tiles of three parts": lambda t: call(
+        large_linear,
+        *(t(70, 40), t.weight(200, 40), t(70, 200, gaps=True), "mk,nk->mn"),
+        after=[["add", t(200)], ["gelu"]],
+        tile=(64, 96, 32, 4, 3, 4),
+    ),
     "einsum": lambda t: call(
         matmul,
         *(t(2, 9, 3, 11, gaps=True), t(3, 2, 5, 9, 4, scale=0.3), t(2, 5, 3, 11, 4), "bshp,hblsz->blhpz"),
@@ -178,6 +188,44 @@ CASES = {
         depthwise,
         *(t(1, 5, 12, 11, **F32), t.weight(5, 1, 7, 5), t.last(1, 5, 6, 7, gaps=True), window(2, 3)),
         before=t.affine(5, 1, 1),
+    ),
+    "convolution of a packed image": lambda t: call(
+        convolution_packed,
+        *(t(2, 3, 15, 13, **F32), t.weight(10, 3, 7, 7), t.last(2, 10, 8, 7, gaps=True), window(2, 3)),
+        before=t.affine(3, 1, 1),
+    ),
+    "convolution of a packed volume, dilated, then pooling": lambda t: call(
+        convolution_packed,
+        *(
+            t.last(1, 5, 4, 5, 9),
+            t.weight(6, 5, 1, 2, 3),
+            t(1, 6, 2, 3, 3),
+            [[1, 1, 1], [0, 1, 1], [1, 1, 2]],
+        ),
+        pool=["max", [2, 2, 2]],
+    ),
+    "convolution of a packed signal, dilated": lambda t: call(
+        convolution_packed, t(2, 1, 24), t.weight(6, 1, 3), t(2, 6, 7), window(3, 1, 3, dims=1)
+    ),
+    "convolution that sweeps its columns": lambda t: call(
+        convolution,
+        *(t(2, 24, 5, 7, **F32), t.weight(72, 24, 1, 1, last=True), t.last(2, 72, 5, 7), window(1, 0)),
+        before=t.affine(24, 1, 1),
+        after=[["add", t(72, 1, 1)], ["add", t(2, 72, 5, 7)], RELU],
+        tile=(64, 16, 32, 4, 2, 1, 0, 3),
+    ),
+    "depthwise 5x3, three lines at a time": lambda t: call(
+        depthwise,
+        *(t.last(2, 20, 11, 9), t.weight(20, 1, 5, 3), t(2, 20, 6, 5, gaps=True), [[2, 2], [2, 1], [1, 1]]),
+        before=t.affine(20, 1, 1),
+        after=[["add", t(20, 1, 1)], ["mul", t(2, 20, 6, 5)]],
+        lines=3,
+    ),
+    "max pooling that overhangs, four lines at a time": lambda t: call(
+        pooling, t(2, 5, 8, 10), t.last(2, 5, 4, 5), "max", [[3, 3], *window(2, 0)], lines=4
+    ),
+    "average pooling in one dimension, two lines at a time": lambda t: call(
+        pooling, t(2, 3, 12), t(2, 3, 12), "avg", [[5], *window(1, 2, dims=1)], lines=2
     ),
     "max pooling that overhangs": lambda t: call(
         pooling, t.last(2, 20, 8, 10), t.last(2, 20, 4, 5), "max", [[3, 3], *window(2, 0)]
@@ -271,6 +319,11 @@ CASES = {
         t(2, 3, 9, 12, order=[0, 2, 1, 3], gaps=True),
         t(2, 3, 9, 12),
         [t(9, 12), t(2, 1, 9, 12, **F32)],
+    ),
+    "scan": lambda t: call(
+        scan,
+        *(t(11, 1, 5, scale=0.5), t(11, 3, 5, order=[1, 0, 2], gaps=True), t(5, **F32), t(11, 3, 5)),
+        tile=(4, 8, 1),
     ),
     "small linear": lambda t: call(
         small_linear,

@@ -42,7 +42,8 @@ def test_any_subset_is_right():
     case = Case(forward, torch.randn(2, 8, 3, 3), **layers, gain=torch.zeros(8, 1, 1), form=torch.randn(8, 8))
     result, table = Rewritten([case], *GROUPS["rewrites"]), rewrites("fp16")
     assert [step for step in table if step in GROUPS["rewrites"]] == list(GROUPS["rewrites"])
-    assert result.changed == [step for step in GROUPS["rewrites"] if step != "split_joined_inputs"]
+    unmatched = ("name_scans", "real_rotations", "split_joined_inputs")
+    assert result.changed == [step for step in GROUPS["rewrites"] if step not in unmatched]
     pick = random.Random(0)
     with torch.no_grad():
         captured = capture(result.model, result.inputs)

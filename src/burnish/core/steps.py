@@ -31,6 +31,7 @@ GROUPS = {
     "rewrites": {
         "fold_constants": "constants folded",
         "drop_idle_work": "idle work removed",
+        "name_scans": "looped recurrences made one op",
         "fold_norms": "norms folded",
         "name_activations": "written-out activations made one op",
         "pool_first": "pooling moved ahead of 1x1 convolutions",
@@ -39,6 +40,7 @@ GROUPS = {
         "name_norms": "written-out RMS norms made one op",
         "simplify_masks": "attention masks simplified",
         "slice_first": "only the rows that are read computed",
+        "real_rotations": "complex rotations made real",
         "batch_groups": "grouped token mixing made a batched product",
         "merge_groups": "grouped 1x1 convolutions made dense",
         "fold_shuffles": "channel shuffles folded into weights",

@@ -3,19 +3,16 @@
 The implicit product would read every input once a tap.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
 from burnish.kernels.convolution import Geometry
 from burnish.kernels.elementwise import elementwise, fitting_width
 from burnish.kernels.matmul import matmul
-from burnish.kernels.places import place
-from burnish.kernels.pooling import slide
+from burnish.kernels.sliding import slide
 from burnish.kernels.steps import Steps
-from burnish.kernels.windows import Window, taps_as_batch
+from burnish.kernels.windows import Window
 
 
 def rounded(channels: int) -> int:
@@ -42,17 +39,5 @@ def convolution_by_taps(
     filters = weight.flatten(2).permute(2, 0, 1)
     parts = x.new_empty((len(x), *x.shape[2:], len(filters), N), dtype=weight.dtype)
     matmul(x, filters, parts, f"bc{pixel},tnc->b{pixel}tn", before, tf32=tf32, tile=tile)
-    first = parts.select(-2, 0).movedim(-1, 1)
-
-    def source(strides: Sequence[int]) -> Any:  # Each tap reads a part of its own.
-        start, taps, *rest = taps_as_batch(sliding, out.shape)(strides)
-        return (
-            start,
-            [(n, step + N * math.prod(sliding.size[d + 1 :])) for d, (n, step) in enumerate(taps)],
-            *rest,
-        )
-
-    width = fitting_width(N, 64)
-    return slide(
-        (first, place(source, first.stride()), (), ()), out, "sum", sliding, after, (512 // width, width, 2)
-    )
+    first, width = parts.select(-2, 0).movedim(-1, 1), fitting_width(N, 64)
+    return slide(first, out, "sum", sliding, (), after, (512 // width, width, 2), tap_step=N)

@@ -52,8 +52,8 @@ def convolution(
     """
     if staged:
         x, before = stage_image(x, before, weight.dtype), ()
-    (_, channels, height, *widths), (stride, padding, dilation) = weight.shape, window
-    sliding = Window([height + lines - 1, *widths], [stride[0] * lines, *stride[1:]], padding, dilation)
+    _, channels, height, *widths = weight.shape
+    sliding = Window([height, *widths], *window).over(lines)
     images, groups = len(x), x.shape[1] // channels
     kind, cell = pool or ("max", [1] * (x.dim() - 2))
     positions = [

@@ -10,7 +10,7 @@ import triton.language as tl
 
 from burnish.kernels.embedding import rows_of
 from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
-from burnish.kernels.steps import Steps, apply_steps, encode, steps_twin
+from burnish.kernels.steps import Steps, apply_steps, encode, prefetch_steps, steps_twin
 
 
 def layer_norm_twin(
@@ -130,6 +130,8 @@ def layer_norm_kernel(
             row = tl.where(n // (N // PARTS) == part, entry, row) if part > 0 else entry
         column, there = n % (N // PARTS), inside & (row >= 0)
     own, m = own[:, None], m[:, None]
+    if EARLY and tl.program_id(0) == 0:
+        prefetch_steps(after, AFTER, 0, n, n < N)
     await_inputs(EARLY)
     y = tl.load(pointers(x, X, 0, row, column), there, 0.0)
     y = apply_steps(y, before, BEFORE, 0, m, n, n < N, inside)

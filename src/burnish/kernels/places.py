@@ -75,14 +75,16 @@ def pointers(
     return base + tl.broadcast_to(locate(PLACE, batch, rows, columns), (rows + columns).shape)
 
 
-def launch(kernel: Any, grid: Sequence[int], *args: Any, fuse: bool = True, **options: int) -> torch.Tensor:
-    """From Hopper on, a kernel starts while the one before it ends, and waits in `await_inputs`.
+def launch(
+    kernel: Any, grid: Sequence[int], *args: Any, fuse: bool = True, early: bool = True, **options: int
+) -> torch.Tensor:
+    """From Hopper on, a kernel starts `early`, while the one before it ends, and waits in `await_inputs`.
 
     A kernel that sums products across threads must not `fuse` them into multiply-adds: the threads' sums
     would differ in the last bit, and whichever is stored last would win.
     """
     out: torch.Tensor = args[0]
-    early = out.is_cuda and torch.cuda.get_device_capability(out.device)[0] >= 9
+    early = early and out.is_cuda and torch.cuda.get_device_capability(out.device)[0] >= 9
     with torch.cuda.device_of(out):
         kernel[tuple(grid)](*args, EARLY=early, launch_pdl=early, enable_fp_fusion=fuse, **options)
     return out
@@ -93,3 +95,10 @@ def await_inputs(EARLY: tl.constexpr) -> None:
     if EARLY:
         tl.extra.cuda.gdc_wait()
         tl.extra.cuda.gdc_launch_dependents()
+
+
+@jit
+def prefetch(at: tl.tensor, wanted: tl.tensor) -> None:
+    """Asks for these addresses in L2. It reads no value, so it may come before `await_inputs`."""
+    code: tl.constexpr = "{ .reg .pred p; setp.ne.u32 p, $2, 0; @p prefetch.global.L2 [$1]; mov.u32 $0, 0; }"
+    tl.inline_asm_elementwise(code, "=r,l,r", [at, wanted.to(tl.int32)], tl.int32, False, 1)

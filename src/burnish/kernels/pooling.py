@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +11,9 @@ import triton.language as tl
 from burnish.kernels.convolution import Geometry
 from burnish.kernels.places import await_inputs, by_dims, jit, launch, place, pointers
 from burnish.kernels.product import sum_splits
-from burnish.kernels.steps import Steps, apply_steps, encode, larger, steps_twin
-from burnish.kernels.windows import Window, taps_as_batch, within
+from burnish.kernels.sliding import slide
+from burnish.kernels.steps import Steps, apply_steps, encode, steps_twin
+from burnish.kernels.windows import Window
 
 
 def pooling_twin(
@@ -35,73 +35,11 @@ def pooling(
     window: Geometry,
     before: Steps = (),
     after: Steps = (),
+    lines: int = 1,
     tile: Sequence[int] = (32, 64, 4),
 ) -> torch.Tensor:
-    """`kind` is "max", "avg", or "avg_inside", which does not count padding.
-
-    `window` is size, stride, padding and dilation, and `tile` is pixels, channels and warps.
-    """
-    sliding = Window(*window)
-    source = taps_as_batch(sliding, out.shape)
-    return slide(
-        (x, place(source, x.stride()), *encode(before, x.shape, source)), out, kind, sliding, after, tile
-    )
-
-
-def slide(
-    x: Sequence[Any], out: torch.Tensor, kind: str, sliding: Window, after: Steps, tile: Sequence[int]
-) -> torch.Tensor:
-    """`x` is a tensor, its place and its encoded steps. `kind` may also be "sum"."""
-    result = by_dims(out.shape, [], [0, *range(2, out.dim())], [1])
-    bounds = sliding.bounds(taps_as_batch(sliding, out.shape), x[0].shape[2:], out.shape[2:])
-    M, N, taps = out.numel() // out.shape[1], out.shape[1], math.prod(sliding.size)
-    return launch(
-        pooling_kernel,
-        [triton.cdiv(M, tile[0]) * triton.cdiv(N, tile[1])],
-        *(out, place(result, out.stride()), *encode(after, out.shape, result), *x, bounds, kind, M, N, taps),
-        *(taps if taps <= 16 else min(sliding.size[-1], 9), tile[0], tile[1]),
-        num_warps=tile[2],
-    )
-
-
-@jit
-def pooling_kernel(
-    out: tl.tensor,
-    OUT: tl.constexpr,
-    after: tl.tuple,
-    AFTER: tl.constexpr,
-    x: tl.tensor,
-    X: tl.constexpr,
-    before: tl.tuple,
-    BEFORE: tl.constexpr,
-    BOUNDS: tl.constexpr,
-    KIND: tl.constexpr,
-    M: tl.constexpr,
-    N: tl.constexpr,
-    TAPS: tl.constexpr,
-    UNROLL: tl.constexpr,
-    BM: tl.constexpr,
-    BN: tl.constexpr,
-    EARLY: tl.constexpr,
-) -> None:
-    across: tl.constexpr = (N + BN - 1) // BN
-    m = tl.program_id(0) // across * BM + tl.arange(0, BM)[:, None]
-    n = tl.program_id(0) % across * BN + tl.arange(0, BN)[None, :]
-    inside = (m < M) & (n < N)
-    nothing: tl.constexpr = float("-inf") if KIND == "max" else 0.0
-    total = tl.full((BM, BN), nothing, tl.float32)
-    count = tl.zeros((BM, BN), tl.float32)
-    await_inputs(EARLY)
-    for tap in tl.range(TAPS, loop_unroll_factor=UNROLL):
-        seen = within(inside, BOUNDS, tap, m, n)
-        y = tl.load(pointers(x, X, tap, m, n), seen, nothing).to(tl.float32)
-        if len(BEFORE) > 0:
-            y = tl.where(seen, apply_steps(y, before, BEFORE, tap, m, n, n < N, seen), nothing)
-        total = larger(total, y) if KIND == "max" else total + y
-        count += seen.to(tl.float32)
-    if KIND != "max" and KIND != "sum":
-        total = total * (1 / TAPS) if KIND == "avg" else total / tl.maximum(count, 1.0)
-    tl.store(pointers(out, OUT, 0, m, n), apply_steps(total, after, AFTER, 0, m, n, n < N, inside), inside)
+    """`kind` is "max", "avg" or "avg_inside". `window` is size, stride, padding and dilation."""
+    return slide(x, out, kind, Window(*window), before, after, tile, lines)
 
 
 def mean_twin(

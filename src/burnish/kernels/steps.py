@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 import triton.language as tl
 
-from burnish.kernels.places import Layout, item, jit, locate, place, pointers
+from burnish.kernels.places import Layout, item, jit, locate, place, pointers, prefetch
 
 Steps = Sequence[Sequence[Any]]
 
@@ -79,6 +79,17 @@ def apply_steps(
             y = tl.load(at, inside, 0.0).to(tl.float32)
         x = apply_step(x, item(STEPS, i, 0), y)
     return x
+
+
+@jit
+def prefetch_steps(
+    tensors: tl.tuple, STEPS: tl.constexpr, batch: tl.tensor, columns: tl.tensor, in_columns: tl.tensor
+) -> None:
+    """Those operands that are the same for every row: they are weights, which are seldom in a cache."""
+    for i in tl.static_range(len(STEPS)):
+        if len(item(STEPS, i, 2)) > 0 and len(item(STEPS, i, 2, 2)) == 0:
+            at = pointers(tensors[item(STEPS, i, 1)], item(STEPS, i, 2), batch, columns * 0, columns)
+            prefetch(at, in_columns)
 
 
 @jit

@@ -18,8 +18,10 @@ from burnish.kernels import (
     library,
     matmul,
     norm,
+    packed,
     pooling,
     rotary,
+    scan,
 )
 from burnish.kernels.small_linear import small_linear, small_linear_twin
 
@@ -39,10 +41,12 @@ TWIN: dict[Function, Function] = {
     attention.flash_attention: attention.flash_attention_twin,
     embedding.embedding: embedding.embedding_twin,
     rotary.rotary: rotary.rotary_twin,
+    scan.scan: scan.scan_twin,
     elementwise.elementwise: elementwise.elementwise_twin,
 }
 _OTHERS: tuple[Function, ...] = (
     by_taps.convolution_by_taps,
+    packed.convolution_packed,
     large_linear.large_linear,
     library.cudnn_convolution,
     library.cublas_linear,

@@ -14,6 +14,11 @@ class Window(NamedTuple):
     padding: Sequence[int]
     dilation: Sequence[int]
 
+    def over(self, lines: int) -> "Window":
+        """The taller window that holds those of so many lines of the result."""
+        (height, *widths), (down, *across) = self.size, self.stride
+        return self._replace(size=[height + (lines - 1) * down, *widths], stride=[down * lines, *across])
+
     def slide(self, strides: Sequence[int], images: int, positions: Sequence[int]) -> tuple[int, Any, Any]:
         """Where the first window starts, the axes from one window to the next, and those inside one."""
         image, _, *steps = strides
@@ -38,6 +43,16 @@ def taps_as_batch(window: Window, shape: Sequence[int]) -> Layout:
     def layout(strides: Sequence[int]) -> Any:
         start, pixels, taps = window.slide(strides, shape[0], shape[2:])
         return start, taps, pixels, [(shape[1], strides[1])]
+
+    return layout
+
+
+def lines_as_batch(shape: Sequence[int], lines: int) -> Layout:
+    """For a result in which each line of `shape` stands for so many."""
+
+    def layout(strides: Sequence[int]) -> Any:
+        pixels = zip(shape[2:], [strides[2] * lines, *strides[3:]], strict=True)
+        return 0, [(lines, strides[2])], [(shape[0], strides[0]), *pixels], [(shape[1], strides[1])]
 
     return layout
 

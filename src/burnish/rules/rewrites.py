@@ -23,8 +23,10 @@ from burnish.rules.mixed_precision import Sample, mixed_precision
 from burnish.rules.name_activations import name_activations
 from burnish.rules.name_linears import name_linears
 from burnish.rules.name_norms import name_norms
+from burnish.rules.name_scans import name_scans
 from burnish.rules.order_einsums import order_einsums
 from burnish.rules.pool_first import pool_first
+from burnish.rules.real_rotations import real_rotations
 from burnish.rules.simplify_masks import simplify_masks
 from burnish.rules.slice_first import slice_first
 from burnish.rules.split_joined_inputs import split_joined_inputs
@@ -43,6 +45,7 @@ def rewrites(precision: str, sample: Sample | None = None) -> dict[str, Callable
     return {
         "fold_constants": fold_constants,
         "drop_idle_work": drop_idle_work,
+        "name_scans": name_scans,
         "fold_norms": fold_norms,
         "name_activations": name_activations,
         "pool_first": pool_first,
@@ -51,6 +54,7 @@ def rewrites(precision: str, sample: Sample | None = None) -> dict[str, Callable
         "name_norms": name_norms,
         "simplify_masks": simplify_masks,
         "slice_first": slice_first,
+        "real_rotations": real_rotations,
         "batch_groups": batch_groups,
         "merge_groups": merge_groups,
         "fold_shuffles": fold_shuffles,

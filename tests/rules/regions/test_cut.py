@@ -112,6 +112,19 @@ def test_a_convolution_takes_its_cast_norm_activation_and_pooling():
     lowered.check(lowered.source(), lowered.tolerance)
 
 
+@pytest.mark.parametrize(
+    ("call", "family"),
+    [
+        ("avg_pool2d(x, (5, 6))", "mean"),
+        ("max_pool2d(x, (5, 6))", "pooling"),
+        ("avg_pool2d(x, (5, 6), 1, 1)", "pooling"),
+        ("avg_pool2d(x, 5)", "pooling"),
+    ],
+)
+def test_average_pooling_over_a_whole_image_is_a_mean(call, family):
+    assert Lowered(problem(f"F.{call}", inputs="torch.randn(2, 3, 5, 6)")).verify().families == [family]
+
+
 def test_small_layers_are_chained_in_pairs():
     layers = "nn.Sequential(nn.Linear(8, 9), nn.ReLU(), nn.Linear(9, 7), nn.Tanh(), nn.Linear(7, 3))"
     assert Lowered(problem("self.net(x)", f"self.net = {layers}")).verify().families == ["small_linear"] * 2

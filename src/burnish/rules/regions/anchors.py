@@ -15,8 +15,10 @@ from burnish.kernels.matmul import matmul
 from burnish.kernels.norm import layer_norm
 from burnish.kernels.pooling import mean, pooling
 from burnish.kernels.product import round_to_tf32
+from burnish.kernels.scan import scan
 from burnish.kernels.small_linear import small_linear
 from burnish.rules.half_precision import NORMS
+from burnish.rules.name_scans import recurrence
 from burnish.rules.regions.attending import ATTENTIONS, read_attention, read_rotation
 from burnish.rules.regions.calls import Call
 from burnish.rules.regions.chains import fits, fits_indices, uncast
@@ -47,12 +49,14 @@ def read_anchor(graph: Graph, node: Node, tf32: tuple[Any, ...]) -> Call | None:
         return _embedding(node)
     if not fits(node, *(x for x in node.all_input_nodes if isinstance(value(x), torch.Tensor))):
         return None
+    if is_call(node, recurrence):
+        return scan, dict(zip(("a", "b", "start"), node.args, strict=True))
     if is_call(node, aten.conv1d.default, aten.conv2d.default, aten.conv3d.default):
         call = _convolution(graph, node)
     elif is_call(node, aten.linear.default, aten.matmul, aten.mm, aten.bmm, aten.einsum):
         call = _contraction(graph, node)
     else:
-        return read_pooling(node) or _mean(node) or _layer_norm(node) or read_rotation(node)
+        return _pooling_or_mean(node) or _mean(node) or _layer_norm(node) or read_rotation(node)
     if call and call[0] in tf32 and value(node).dtype == torch.float32 and is_constant(call[1]["weight"]):
         call[1].update(weight=graph.add(node, round_to_tf32, call[1]["weight"]), tf32=True)
     return call
@@ -76,6 +80,15 @@ def read_pooling(node: Node) -> Call | None:
         "kind": kind,
         "window": _each([*window, given.get("dilation", 1)], dims),
     }
+
+
+def _pooling_or_mean(node: Node) -> Call | None:
+    """One window over a whole image would be summed tap by tap, by a few programs."""
+    if not (call := read_pooling(node)):
+        return None
+    x, (size, _, padding, _) = call[1]["x"], call[1]["window"]
+    is_whole = call[1]["kind"] != "max" and size == list(value(x).shape[2:]) and not any(padding)
+    return (mean, {"x": x, "dims": list(range(2, value(x).dim()))}) if is_whole else call
 
 
 def _convolution(graph: Graph, node: Node) -> Call | None:

@@ -80,6 +80,8 @@ def is_leftover(node: Node) -> bool:
 def settle(node: Node, function: Any, options: dict[str, Any]) -> None:
     """Makes it a call of `function`, written as a person would: by position, and with defaults left out."""
     given, parameters = {**node.kwargs, **options}, inspect.signature(function).parameters
+    if lost := [name for name in ("before", "after") if given.get(name) and name not in parameters]:
+        raise TypeError(f"{function.__name__} takes no `{lost[0]}`, so this Region's steps would be lost.")
     required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
     node.target, node.args = function, tuple(given[name] for name in required)
     node.kwargs = {name: given[name] for name in parameters if name not in required and given.get(name)}

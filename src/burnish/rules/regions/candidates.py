@@ -15,6 +15,7 @@ from burnish.core.region import Region
 from burnish.graph.graph import is_constant, value
 from burnish.kernels.by_taps import rounded
 from burnish.kernels.matmul import read_equation
+from burnish.kernels.packed import packed_shape
 from burnish.kernels.places import collapse
 from burnish.kernels.table import version
 from burnish.rules.regions import tiles
@@ -24,7 +25,11 @@ from burnish.rules.regions.tiles import Card
 
 Candidate = dict[str, Any]
 
-_MANY_PIXELS = 2**16
+_MANY_PIXELS = 2**14
+_MANY_TAPS = 25
+"""With fewer, packing an image that is not yet in a cache takes longer than it saves."""
+_TALLEST_SHARED = 7
+"""A taller window over several lines takes too long to compile."""
 _WORTH_TUNING = 2**20
 """A pass over fewer elements takes as long as its launch, whatever the tile."""
 
@@ -92,6 +97,7 @@ class _Lister:
             is_apart = min(self._given["window"][0][-1], weight.shape[-1]) >= 8
             yield from self._products(sizes, by_column=is_planar and taps > 1 and not is_apart)
             yield from self._products(sizes, staged=True) if is_wide and self._given.get("before") else ()
+            yield from self._packed(sizes) if groups == 1 and taps >= _MANY_TAPS and not is_apart else ()
 
     def matmul(self) -> Iterator[Candidate]:
         terms, size, groups = read_equation(self._given["equation"], self._x, self._weight)
@@ -107,13 +113,12 @@ class _Lister:
         yield from self._products(sizes, staged=True) if self._given.get("before") else ()
 
     def depthwise(self) -> Iterator[Candidate]:
-        yield from self.pooling()
+        yield from self._windows(self._weight.shape[2], *self._given["window"])
         yield from self._cudnn() if self._weight[0].numel() > 9 else ()
 
     def pooling(self) -> Iterator[Candidate]:
-        channels = self._out.shape[1]
-        shortlist = tiles.window_tiles(self._out.numel() // channels, channels, self._x.stride(1) > 1)
-        return ({"tile": tile} for tile in shortlist)
+        size, *rest = self._given["window"]
+        return self._windows(1 if self._given["kind"] == "avg_inside" else size[0], *rest)
 
     def mean(self) -> Iterator[Candidate]:
         x, dims = self._x, self._given["dims"]
@@ -148,6 +153,9 @@ class _Lister:
 
     rotary = embedding
 
+    def scan(self) -> Iterator[Candidate]:
+        return ({"tile": tile} for tile in ([16, 128, 4], [8, 256, 4], [64, 32, 4]))
+
     def elementwise(self) -> Iterator[Candidate]:
         yield {"tile": [1024, 4]}
         yield from (
@@ -163,6 +171,27 @@ class _Lister:
             if by_column:  # Each element has an address of its own, and those take the registers.
                 tile = [*tile[:2], min(tile[2], 32), *tile[3:6], 1]
             yield {"tile": tile, "staged": staged}
+        for tile in (
+            tiles.sweep_tiles(self._card, sizes, itemsizes[1])
+            if self._is_altered and not staged and not by_column
+            else ()
+        ):
+            yield {"tile": tile, "staged": staged}
+
+    def _packed(self, sizes: tuple[int, ...]) -> Iterator[Candidate]:
+        (B, M, N, _), shape = sizes, packed_shape(self._weight)
+        room = 2 * self._x.numel() // self._x.shape[1] * shape[1] + M * math.prod(shape[1:])
+        if M >= _MANY_PIXELS and fits_indices(room):
+            for candidate in self._products((B, M, N, math.prod(shape[1:])), staged=True):
+                yield {"function": "convolution_packed", "tile": candidate["tile"]}
+
+    def _windows(self, height: int, *window: list[int]) -> Iterator[Candidate]:
+        (stride, _, dilation), out, is_planar = window, self._out, self._x.stride(1) > 1
+        sizes = out.numel() // out.shape[1], out.shape[1]
+        yield from ({"tile": tile} for tile in tiles.window_tiles(*sizes, is_planar))
+        if dilation[0] == 1 and stride[0] < height <= _TALLEST_SHARED:
+            for lines, tile in tiles.line_tiles(out.shape[2], *sizes, is_planar or out.stride(1) > 1):
+                yield {"lines": lines, "tile": tile}
 
     def _large_linear(self, sizes: tuple[int, ...]) -> Iterator[Candidate]:
         operands = self._x, self._weight

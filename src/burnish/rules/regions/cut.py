@@ -18,6 +18,7 @@ from burnish.kernels.matmul import matmul
 from burnish.kernels.norm import layer_norm
 from burnish.kernels.pooling import pooling
 from burnish.kernels.rotary import rotary
+from burnish.kernels.scan import scan
 from burnish.kernels.small_linear import small_linear
 from burnish.rules.half_precision import NORMS
 from burnish.rules.regions import chains
@@ -150,7 +151,8 @@ def _take_epilogue(graph: Graph, anchor: Node, family: Any, given: dict[str, Any
         normed = is_residual and any(
             is_call(x, *NORMS, layer_norm) or _widens_for_a_norm(x) for x in node.users
         )
-        return not (normed or _widens_for_a_norm(node) or (steps and family in (flash_attention, rotary)))
+        takes_steps = family not in (flash_attention, rotary, scan)
+        return not (normed or _widens_for_a_norm(node) or (steps and not takes_steps))
 
     last, steps = chains.after(anchor, wanted)
     if steps:
@@ -182,7 +184,7 @@ def _take_prologue(graph: Graph, region: Node) -> None:
     family, given = region.meta["family"], dict[str, Any](region.kwargs)
     if family is flash_attention:
         take_rotation(graph, region)
-    if family in (flash_attention, rotary, embedding):
+    if family in (flash_attention, rotary, scan, embedding):
         return
     x = given["x"]
     shape = value(x).shape

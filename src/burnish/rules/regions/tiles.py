@@ -68,11 +68,26 @@ def product_tiles(
     return shortlist
 
 
+def sweep_tiles(card: Card, sizes: tuple[int, ...], itemsize: int) -> list[Tile]:
+    """For a large, shallow product whose input is costly to read. `itemsize` is the weight's."""
+    B, M, N, K = sizes
+    BK, tiles = max(16, next_power_of_2(K)), []
+    for BM, BN, warps in ((128, 64, 4), (64, 64, 4)):
+        across = math.ceil(N / BN)
+        sweep = math.ceil(across / math.ceil(1.8 * card.processors / (B * math.ceil(M / BM))))
+        fits = BK * itemsize <= 256 and (BM + 3 * BN) * BK * itemsize < card.shared_bytes
+        if fits and sweep > 1 and B * M * N > 2**20 and across * BN <= 1.25 * N:
+            tiles.append([BM, BN, BK, warps, 2, 1, 0, sweep])
+    return tiles
+
+
 def large_linear_tiles(card: Card, sizes: tuple[int, ...]) -> list[Tile]:
     """One wide program on each processor, or two that take turns on its tensor cores."""
     if card.shared_bytes < Card.shared_bytes or math.prod(sizes) < 2**30:  # Hopper has that much.
         return []
-    return [[128, 256, 64, 8, 4, card.processors], [128, 128, 64, 4, 3, 2 * card.processors]]
+    (_, M, N, _), one, two = sizes, card.processors, 2 * card.processors
+    is_one_wave = math.ceil(M / 64) * math.ceil(N / 192) <= two
+    return [[128, 256, 64, 8, 4, one], [128, 128, 64, 4, 3, two], *[[64, 192, 64, 4, 3, two]] * is_one_wave]
 
 
 def window_tiles(pixels: int, channels: int, is_planar: bool) -> list[Tile]:
@@ -87,6 +102,17 @@ def window_tiles(pixels: int, channels: int, is_planar: bool) -> list[Tile]:
     else:
         shapes = [(elements // width, width, 4) for elements in (1024, 2048)]
     return [[min(BM, next_power_of_2(pixels)), BN, warps] for BM, BN, warps in shapes]
+
+
+def line_tiles(height: int, pixels: int, channels: int, is_planar: bool) -> list[tuple[int, Tile]]:
+    """Windows over several lines of a result of that `height`. Small tiles leave registers for the sums."""
+    counts = [lines for lines in (7, 8, 6, 5, 4, 3, 2) if height % lines == 0]
+    width = fitting_width(channels, 32 if is_planar or -channels % 64 > channels // 8 else 64)
+    return [
+        (lines, [min(elements // width, next_power_of_2(pixels // lines)), width, 4])
+        for lines in (counts[-2:] if is_planar else counts)[:1]
+        for elements in ((512, 1024) if is_planar else (256, 512))
+    ]
 
 
 def mean_tiles(card: Card, batch: int, rows: int, columns: int, along_rows: bool) -> list[Tile]:
