@@ -167,12 +167,6 @@ CASES = {
         after=[["add", t(131)], ["silu"], ["mul", t(2, 35, 131)]],
         tile=(64, 64, 32, 4, 3, 4),
     ),
-    "large linear in tiles of three parts": lambda t: call(
-        large_linear,
-        *(t(70, 40), t.weight(200, 40), t(70, 200, gaps=True), "mk,nk->mn"),
-        after=[["add", t(200)], ["gelu"]],
-        tile=(64, 96, 32, 4, 3, 4),
-    ),
     "einsum": lambda t: call(
         matmul,
         *(t(2, 9, 3, 11, gaps=True), t(3, 2, 5, 9, 4, scale=0.3), t(2, 5, 3, 11, 4), "bshp,hblsz->blhpz"),

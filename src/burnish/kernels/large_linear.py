@@ -26,8 +26,7 @@ def large_linear(
     """`x` and `weight` are contiguous, and their rows start on 16 bytes.
 
     Their addresses go into descriptors, which a CUDA graph cannot be pointed away from.
-    `tile` is rows, columns, depth, warps, stages and the most programs. Its columns are a power of two, or
-    three times one, which is fast only where each program has a single tile.
+    `tile` is rows, columns, depth, warps, stages and the most programs.
     """
     if before:
         raise ValueError("The copy engine applies no steps.")
@@ -35,14 +34,12 @@ def large_linear(
     rows, layout = x.view(-1, x.shape[-1]), by_dims(out.shape, [], range(out.dim() - 1), [-1])
     (M, K), N = rows.shape, len(weight)
     programs = min(programs, triton.cdiv(M, BM) * triton.cdiv(N, BN))
-    wide = 1 << (BN.bit_length() - 1)
-    parts = [TensorDescriptor.from_tensor(weight, [width, BK]) for width in (wide, BN - wide or wide)]
     return launch(
         large_linear_kernel,
         [programs],
         *(out, place(layout, out.stride()), *encode(after, out.shape, layout)),
-        *(TensorDescriptor.from_tensor(rows, [BM, BK]), *parts),
-        *(M, N, K, BM, BN, wide, BK, programs),
+        *(TensorDescriptor.from_tensor(rows, [BM, BK]), TensorDescriptor.from_tensor(weight, [BN, BK])),
+        *(M, N, K, BM, BN, BK, programs),
         num_warps=warps,
         num_stages=stages,
     )
@@ -56,13 +53,11 @@ def large_linear_kernel(
     AFTER: tl.constexpr,
     x: tl.tensor,
     weight: tl.tensor,
-    rest: tl.tensor,
     M: tl.constexpr,
     N: tl.constexpr,
     K: tl.constexpr,
     BM: tl.constexpr,
     BN: tl.constexpr,
-    WIDE: tl.constexpr,
     BK: tl.constexpr,
     PROGRAMS: tl.constexpr,
     EARLY: tl.constexpr,
@@ -72,22 +67,20 @@ def large_linear_kernel(
     # The steps count tiles for themselves, or they would tie the next tile's loads to this one's end.
     finished = tl.program_id(0) - PROGRAMS
     await_inputs(EARLY)
-    for index in tl.range(tl.program_id(0), tall * across, PROGRAMS, flatten=BN == WIDE):
+    for index in tl.range(tl.program_id(0), tall * across, PROGRAMS, flatten=True):
         down, strip = tile_at(index, tall, across)
-        total, more = tl.zeros((BM, WIDE), tl.float32), tl.zeros((BM, WIDE // 2), tl.float32)
+        total = tl.zeros((BM, BN), tl.float32)
         for step in range((K + BK - 1) // BK):
             a, b = x.load([down * BM, step * BK]), weight.load([strip * BN, step * BK])
             total = tl.dot(a, b.T, total, input_precision="tf32x3")
-            if BN > WIDE:
-                more = tl.dot(a, rest.load([strip * BN + WIDE, step * BK]).T, more, input_precision="tf32x3")
         finished += PROGRAMS
         top, left = tile_at(finished, tall, across)
         m = top * BM + tl.arange(0, BM)[:, None]
         # A whole tile's way to memory would need the shared memory that the next operands are filling.
         first, second = halves(total)
-        quarters = halves(first) + halves(second) + halves(more)
-        for i in tl.static_range(4 * BN // WIDE):
-            n = left * BN + i * (WIDE // 4) + tl.arange(0, WIDE // 4)[None, :]
+        quarters = halves(first) + halves(second)
+        for i in tl.static_range(4):
+            n = left * BN + i * (BN // 4) + tl.arange(0, BN // 4)[None, :]
             inside = (m < M) & (n < N)
             y = apply_steps(quarters[i], after, AFTER, 0, m, n, n < N, inside)
             tl.store(pointers(out, OUT, 0, m, n), y, inside)

@@ -85,9 +85,7 @@ def large_linear_tiles(card: Card, sizes: tuple[int, ...]) -> list[Tile]:
     """One wide program on each processor, or two that take turns on its tensor cores."""
     if card.shared_bytes < Card.shared_bytes or math.prod(sizes) < 2**30:  # Hopper has that much.
         return []
-    (_, M, N, _), one, two = sizes, card.processors, 2 * card.processors
-    is_one_wave = math.ceil(M / 64) * math.ceil(N / 192) <= two
-    return [[128, 256, 64, 8, 4, one], [128, 128, 64, 4, 3, two], *[[64, 192, 64, 4, 3, two]] * is_one_wave]
+    return [[128, 256, 64, 8, 4, card.processors], [128, 128, 64, 4, 3, 2 * card.processors]]
 
 
 def window_tiles(pixels: int, channels: int, is_planar: bool) -> list[Tile]:
