@@ -220,7 +220,7 @@ def _cells(entry: Entry) -> list[str]:
         units.milliseconds(entry.floor_ms) + f" ({entry.bound})" * bool(entry.bound),
         units.times(entry.distance),
         pike.outcome + " (so would zeros)" * pike.is_blind if pike else units.MISSING,
-        *([f"{units.times(x.ratio)} ({units.interval(x)})" for x in ratios] or [units.MISSING] * len(RIVALS)),
+        *([units.with_interval(x) for x in ratios] or [units.MISSING] * len(RIVALS)),
     ]
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from burnish.core.errors import UsageError
-from burnish.core.plain import PlainError, from_plain
+from burnish.core.plain import PlainError
 from burnish.core.profile import Roofline, Survey
 from burnish.core.result import Result
 from burnish.report.html.record import Record
@@ -25,8 +25,6 @@ def _survey(folder: Path, result: Result) -> Survey | None:
     """One that is absent or damaged costs only the floor."""
     try:
         with copy_of_journal(folder) as journal:
-            winner = Record(folder, journal, result, read_model(folder)).winner
-            noted = journal.note(Survey.key(winner.id)) if winner else None
-        return from_plain(Survey, noted) if noted else None
+            return Record(folder, journal, result, read_model(folder)).survey
     except (UsageError, PlainError):
         return None

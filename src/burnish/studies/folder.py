@@ -145,8 +145,8 @@ def read_stored(kind: type[T], path: Path) -> T | None:
         data = strict_json.loads(path.read_bytes())
     except FileNotFoundError:
         return None
-    if isinstance(data, dict) and isinstance(data.get("format"), int):
-        require_known_format(path, data["format"])
+    if found := strict_json.format_of(data):
+        require_known_format(path, found)
     return from_plain(kind, data)
 
 

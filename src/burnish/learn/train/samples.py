@@ -98,7 +98,7 @@ def _lines(samples: Sequence[Sample]) -> str:
 def _manifest(folder: Path) -> Manifest:
     try:
         data = strict_json.loads(_text(folder, MANIFEST))
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        if strict_json.format_of(data) > FORMAT:
             raise UsageError(
                 f"{folder} has format {data['format']}, and this Burnish reads samples up to format "
                 f"{FORMAT}. Upgrade Burnish."
