@@ -100,9 +100,10 @@ def test_a_plain_attribute_and_other_state_are_stored_side_by_side(last):
         ("y = self.past[:2, 3:7] + x\nself.past[:2, :4] = x\ny", BUFFER),
         ("self.past[:2, :8:2] = x\nself.past + 1", BUFFER),
         ("self.past[:2, :4] = x\nself.front + 1", f'{BUFFER}; self.register_buffer("front", self.past[0])'),
+        ("self.past[:2, :4] = x\nself.rows[0][4:8] + x", f"{BUFFER}; self.rows = list(self.past)"),
         ("self.past = self.past.clone()\nself.past[:2, :4] = x\nself.past + 1", BUFFER),
     ],
-    ids=["accumulated", "read before it is written", "with steps", "aliased", "rebound"],
+    ids=["accumulated", "read before it is written", "with steps", "aliased", "aliased in a list", "rebound"],
 )
 def test_a_cache_that_cannot_be_followed_is_left_to_the_reference(forward, init):
     bench = cached(forward, init)

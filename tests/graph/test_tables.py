@@ -24,7 +24,9 @@ def bench_of(name="band", size=600, value="0.01", forward="self.fc(x) + {}", **o
 def test_prepare_calls_the_problems_function(name):
     bench = bench_of(name)
     source = bench.emit(*bench.rewrites)
-    assert f'globals()["{name}"](600, (4, 8), torch.float32, torch.device("cpu"), width=5)' in source
+    assert (
+        f'globals()["{name}"](600, torch.Size([4, 8]), torch.float32, torch.device("cpu"), width=5)' in source
+    )
     assert len(bench.compute().splitlines()) < 8
     bench.check(source)
 
@@ -51,3 +53,20 @@ def test_a_random_one_is_no_constant(monkeypatch):
     assert "globals()" in bench_of(size=4).emit("fold_constants")
     source = bench_of(size=4, value="torch.rand(())").emit("fold_constants")
     assert "globals()" not in source and "rand" in source.partition("def compute(")[2]
+
+
+def test_a_shape_stays_a_shape():
+    bench = bench_of(value="1 / like.numel()")
+    assert "globals()" in bench.emit()
+    bench.check(bench.emit())
+
+
+@pytest.mark.parametrize(
+    ("init", "keep"),
+    [("{}", "self.kept[0] = ramp"), ("[]", "self.kept.append(ramp)"), ("None", "self.kept = [ramp]")],
+)
+def test_the_search_for_one_leaves_nothing_memoised(init, keep):
+    forward = f"if not self.kept:\n    ramp = torch.arange(8.0)\n    {keep}\nself.fc(x) + self.kept[0]"
+    top = BAND.format(name="unused", width=3, value=1)
+    bench = Bench(problem(forward, f"self.fc, self.kept = nn.Linear(8, 8), {init}", top=top))
+    bench.check(bench.emit("fold_constants"))

@@ -73,7 +73,7 @@ def capture(
     ]
     try:
         in_place = _settle(model, arguments, state) if state else []
-        tables.find(lambda: invoke(model, map_tensors(torch.clone, arguments)))
+        tables.find(model, lambda: invoke(model, map_tensors(torch.clone, arguments)))
         # `flatten_parameters` asks fake tensors for addresses.
         with mock.patch.object(nn.RNNBase, "flatten_parameters"), tables.standing_in():
             exported = torch.export.export(_Flat(model, call, state, packed), tuple(tensors))
@@ -104,7 +104,7 @@ def _settle(model: nn.Module, arguments: list[Any], state: Sequence[str]) -> lis
     """One call settles the state's device and dtype. Returns what it wrote in place and nothing aliases."""
     before = {name: operator.attrgetter(name)(model) for name in state if _holds(model, name)}
     invoke(model, map_tensors(torch.clone, arguments))
-    held = (x for part in model.modules() for x in (*vars(part).values(), *part._buffers.values()))
+    held = pytree.tree_leaves([vars(part) for part in model.modules()])
     holders = Counter(x.untyped_storage()._cdata for x in held if _is_dense(x))
     kept = {name: x for name, x in before.items() if x is operator.attrgetter(name)(model) and _is_dense(x)}
     return [name for name, x in kept.items() if holders[x.untyped_storage()._cdata] == 1]

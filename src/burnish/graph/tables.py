@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from burnish.graph.spelling import literal
@@ -37,7 +38,7 @@ class Tables:
         self.makers: dict[str, Callable[..., Any]] = {}
         """The functions that made those."""
 
-    def find(self, call_model: Callable[[], Any]) -> None:
+    def find(self, model: nn.Module, call_model: Callable[[], Any]) -> None:
         def note(name: str, source: str, make: Callable[[], Any]) -> Any:
             with _Counting() as counting:
                 table = make()
@@ -48,7 +49,7 @@ class Tables:
             return table
 
         if self._looping:
-            with self._intercepted(note):
+            with _put_back([self._scope, *map(vars, model.modules())]), self._intercepted(note):
                 call_model()
 
     def standing_in(self) -> contextlib.AbstractContextManager[None]:
@@ -80,6 +81,23 @@ class Tables:
             yield
 
 
+@contextlib.contextmanager
+def _put_back(namespaces: list[dict[str, Any]]) -> Iterator[None]:
+    """What a call memoises in these, or in their dicts and lists, a Program's new instance does not have."""
+    held = [*namespaces, *(x for namespace in namespaces for x in namespace.values())]
+    dicts = [(x, dict(x)) for x in held if isinstance(x, dict)]
+    lists = [(x, list(x)) for x in held if type(x) is list]
+    yield
+    for now, before in dicts:
+        for key in now.keys() - before.keys():
+            del now[key]
+        for key, x in before.items():
+            if key not in now or now[key] is not x:
+                now[key] = x
+    for items, earlier in lists:
+        items[:] = earlier
+
+
 def _loops(item: Any) -> bool:
     return inspect.isfunction(item) and any(op.opname == "FOR_ITER" for op in dis.get_instructions(item))
 
@@ -89,6 +107,8 @@ def _is_plain(item: Any) -> bool:
 
 
 def _spelled(item: Any) -> str:
+    if isinstance(item, torch.Size):
+        return f"torch.Size({list(item)})"
     if isinstance(item, tuple):
         return f"({', '.join(map(_spelled, item))}{',' * (len(item) == 1)})"
     return literal(item)

@@ -118,6 +118,11 @@ def test_random_moves_are_the_same_in_regions(seed):
     assert lowered.verify().leftovers == 0
 
 
+def test_a_long_loop_of_moves_is_lowered():
+    loop = "for _ in range(24):\n    y = torch.cat([y[:, 1:], y[:, :1]], 1)"
+    assert lower(f"y = self.f(x)\n{loop}\ny").verify().families[0] == "matmul"
+
+
 def test_all_images_share_one_aligned_bias_that_no_library_is_given():
     region = lower(COSINE).regions[2]
     assert json.loads(region.arguments)["bias"]["shape"] == [4, 2, 9, 16]

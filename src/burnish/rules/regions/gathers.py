@@ -3,6 +3,7 @@
 Its ids are a constant: the same ops, applied to the rows' numbers.
 """
 
+import functools
 from typing import Any
 
 import torch
@@ -20,6 +21,8 @@ _NARROWEST = 8
 """Shorter rows would spend as much on their ids as on themselves."""
 _MOST_PARTS = 16
 """Each thread of a norm reads the id of every part of its row."""
+_MOST_MOVES = 32
+"""In a row. A loop that keeps a history can make thousands."""
 _PADS = (aten.pad, aten.constant_pad_nd)
 _COPYING = (aten.roll, aten.flip, *_PADS)
 _MOVES = (*_COPYING, aten.cat, aten.reshape, aten.permute, aten.transpose, aten.slice, aten._to_copy)
@@ -70,9 +73,18 @@ def take_gathers(graph: Graph) -> None:
 
 def _trace(node: Node) -> tuple[Node, list[Node]]:
     """The earliest tensor whose rows `node` holds, and the moves since, in order."""
-    if not is_call(node, *_MOVES) or is_constant(node) or not chains.fits(node, *node.all_input_nodes):
-        return node, []
-    traces = [_trace(x) for x in node.all_input_nodes]
+
+    @functools.cache  # Slices that are joined again lead to the same node by many ways.
+    def back(x: Node, room: int) -> tuple[Node, list[Node]]:
+        if not room or not is_call(x, *_MOVES) or is_constant(x) or not chains.fits(x, *x.all_input_nodes):
+            return x, []
+        return _extended(x, [back(earlier, room - 1) for earlier in x.all_input_nodes])
+
+    return back(node, _MOST_MOVES)
+
+
+def _extended(node: Node, traces: list[tuple[Node, list[Node]]]) -> tuple[Node, list[Node]]:
+    """The trace of a move, from those of its operands."""
     source = traces[0][0]
     width = (1, *value(source).shape)[-1]
     if width < _NARROWEST or any(x is not source for x, _ in traces) or not _keeps_rows(node, width):
