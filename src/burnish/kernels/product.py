@@ -42,6 +42,7 @@ def product(
     free = [size if size % 16 == 0 and size > 2 * BK else tl.constexpr(size) for size in (K, pitch)]
     # Programs that run together share the larger operand, so that it comes from memory only once.
     downward = N > M and N * K * weight.itemsize > 2**24
+    ahead = B * N * K * weight.itemsize <= 2**24  # More could leave L2 before it is read.
     target = out
     if splits > 1:
         parts = out[0].new_empty((splits, B, M, N), dtype=torch.float32)
@@ -50,7 +51,21 @@ def product(
         product_kernel,
         [B * triton.cdiv(M, BM) * triton.cdiv(N, sweep * BN), splits],
         *(*target, *a, weight, (start, batches, depth, columns), bounds, pool),
-        *(B, M, N, *free, BM, BN, BK, splits, sweep, by_column, downward, "tf32" if tf32 else "tf32x3"),
+        *(
+            B,
+            M,
+            N,
+            *free,
+            BM,
+            BN,
+            BK,
+            splits,
+            sweep,
+            by_column,
+            downward,
+            ahead,
+            "tf32" if tf32 else "tf32x3",
+        ),
         num_warps=warps,
         num_stages=stages,
     )
@@ -88,6 +103,7 @@ def product_kernel(
     SWEEP: tl.constexpr,
     BY_COLUMN: tl.constexpr,
     DOWNWARD: tl.constexpr,
+    AHEAD: tl.constexpr,
     FLOAT32_AS: tl.constexpr,
     EARLY: tl.constexpr,
 ) -> None:
@@ -100,13 +116,13 @@ def product_kernel(
     batch = strip // across % BATCHES
     m = down * BM + tl.arange(0, BM)
     split = tl.program_id(1) if SPLITS > 1 else 0
-    if EARLY:  # The programs of a strip share out its weights.
+    if EARLY and AHEAD:  # The programs of a strip share out its weights.
         first = strip % across * SWEEP * BN + tl.arange(0, BN)
         if down == 0:
             prefetch_steps(after, AFTER, batch, first, first < N)
         for line in range((down * SPLITS + split) * 64, K, tall * SPLITS * 64):
-            ahead = pointers(b, B, batch, line, first * 0) + offsets(first, item(B, 3)) * pitch
-            prefetch(ahead, within(first < N, item(BOUNDS, 1), batch, line + first * 0, first))
+            lines = pointers(b, B, batch, line, first * 0) + offsets(first, item(B, 3)) * pitch
+            prefetch(lines, within(first < N, item(BOUNDS, 1), batch, line + first * 0, first))
     await_inputs(EARLY)
     if SWEEP > 1:
         whole = load_rows(a, A, before, BEFORE, item(BOUNDS, 0), batch, m, tl.arange(0, BK), M, K, BY_COLUMN)
