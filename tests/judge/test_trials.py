@@ -22,3 +22,14 @@ def test_ids_and_masks_are_drawn_valid(tmp_path, monkeypatch):
         bench = _Bench(region, torch.device(device))
         bench.check()
         assert bench.faults == {}
+
+
+def test_a_divisor_is_drawn_away_from_zero(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = problem("x / y", inputs="torch.randn(64, 64), torch.rand(64, 64) + 1", args="x, y")
+    (region,) = Lowered(source).regions
+    divisor = next(
+        step[1] for step in _Bench(region, torch.device("cpu"))._given["after"] if step[0] == "div"
+    )
+    assert divisor.min() >= 0.5
+    assert divisor.max() > 2

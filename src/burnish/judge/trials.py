@@ -114,10 +114,13 @@ class _Bench:
         self._bytes = 0
         self._given = json.loads(region.arguments, object_hook=self._draw)
         if (weight := self._given.get("weight")) is not None:
-            memory = weight.new_empty(0).set_(weight.untyped_storage())  # Its view may repeat elements.
+            memory = _memory(weight)
             memory /= math.sqrt(weight.numel() // max(weight.shape))
             if self._given.get("tf32"):
                 memory.copy_(round_to_tf32(memory))
+        for name, *operand in (*self._given.get("before", ()), *self._given.get("after", ())):
+            if name == "div" and isinstance(divisor := operand[0], torch.Tensor):  # Near 0 it would overflow.
+                _memory(divisor).abs_().add_(0.5)
         self.repeats = (
             max(1, min(_MOST_REPEATS, _REPEATED_BYTES // self._bytes)) if device.type == "cuda" else 1
         )
@@ -205,6 +208,11 @@ class _Bench:
             raise
         except Exception as error:  # Triton and the libraries refuse a shape or a tile in many ways.
             self.faults[index] = f"{type(error).__name__}: {str(error).strip()[-200:]}"
+
+
+def _memory(x: torch.Tensor) -> torch.Tensor:
+    """Each element once, which a view may repeat."""
+    return x.new_empty(0).set_(x.untyped_storage())
 
 
 def _recorded(run: Callable[[], None], pool: Any) -> Callable[[], None]:
