@@ -41,6 +41,14 @@ def ctrl_c_raises():
     signal.signal(signal.SIGINT, before)
 
 
+@pytest.fixture(autouse=True)
+def gradients_stay_on():
+    """Code that is meant for a worker turns them off for its whole process."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.set_grad_enabled(True)
+
+
 @pytest.fixture(scope="session")
 def cpu():
     """One Machine for all tests, since each new one imports torch again."""
