@@ -29,6 +29,9 @@ def run(source):
         "a = 2\ndef ours():\n    try: 1 / 0\n    except Exception as a: return str(a)",
         "def ours(): return max(1, 2)",
         "min = 4\ndef ours(): return min",
+        "import json\n\n\njson = 3\n\n\nimport json as b\ndef ours(): return json",
+        "b = '''\n\n\nmax = 1\n\n\n'''\ndef ours(): return b, max(1, 2)",
+        "if 0: a = 1\n\n\nelse: a = 2\ndef ours(): return a",
     ],
 )
 def test_linked_sources_keep_their_meanings(source):

@@ -2,9 +2,11 @@
 
 import ast
 import builtins
+import functools
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from burnish.core.syntax import parse
@@ -14,18 +16,34 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
+@dataclass(frozen=True)
+class _Outline:
+    """What a source shows to its neighbours in a file."""
+
+    bound: Mapping[str, str | None]
+    """Its globals, as `_bindings` gives them."""
+    names: frozenset[str]
+    imports_star: bool
+
+    @property
+    def built_ins(self) -> set[str]:
+        """`super` is left out: under another name it no longer finds its class."""
+        return {x for x in self.names - {"super"} if hasattr(builtins, x) and not x.startswith("__")}
+
+
 def avoid_clashes(source: str, others: str) -> str:
     """Edits `source` so that every global, its own and those of `others`, keeps its meaning in one file."""
-    ours, theirs = _globals(source), _globals(others)
-    if _imports_star(others) and not _imports_star(source):
+    own, other = _outline(source), _outline(others)
+    ours, theirs = dict(own.bound), dict(other.bound)
+    if other.imports_star and not own.imports_star:
         # `from torch import *` may bind any name, such as `max` and `range`.
-        theirs = dict.fromkeys(_names(others) & ours.keys() | _built_ins(source)) | theirs
+        theirs = dict.fromkeys(other.names & ours.keys() | own.built_ins) | theirs
     # A built-in is a global too: either side may hide one that the other uses.
-    hidden = sorted((_built_ins(source) - ours.keys()) & theirs.keys())
+    hidden = sorted((own.built_ins - ours.keys()) & theirs.keys())
     if hidden:
         source = f"from builtins import {', '.join(hidden)}\n{source}"
     ours |= dict.fromkeys(hidden)
-    theirs = dict.fromkeys(_built_ins(others)) | theirs
+    theirs = dict.fromkeys(other.built_ins) | theirs
     clashes = [
         name for name, what in ours.items() if name in theirs and (what is None or what != theirs[name])
     ]
@@ -60,6 +78,8 @@ def imports_first(source: str) -> str:
 
 def rename(source: str, names: Mapping[str, str]) -> str:
     """Renames globals in the text itself, so that comments and layout survive."""
+    if not any(name in source for name in names):
+        return source
     lines = [line.encode() for line in source.split("\n")]
     edits = set(_edits(parse(source), dict(names), dict(names), lines))
     for line, start, end, text in sorted(edits, reverse=True):
@@ -67,25 +87,29 @@ def rename(source: str, names: Mapping[str, str]) -> str:
     return "\n".join(line.decode() for line in lines)
 
 
-def _globals(source: str) -> dict[str, str | None]:
+def _outline(source: str) -> _Outline:
+    """A Run's Programs share most of their definitions, so each of those is parsed once."""
+    try:
+        parts = [_outline_of_statements(text) for text in re.split(r"\n\n\n(?=\S)", source)]
+    except SyntaxError:  # A cut fell inside a statement, or else the error needs its true line.
+        return _outline_of_statements(source)
+    bound: dict[str, str | None] = {}
+    for part in parts:
+        bound |= {name: what if bound.get(name, what) == what else None for name, what in part.bound.items()}
+    names = frozenset(name for part in parts for name in part.names)
+    return _Outline(bound, names, any(part.imports_star for part in parts))
+
+
+@functools.lru_cache(maxsize=512)
+def _outline_of_statements(source: str) -> _Outline:
     tree = parse(source)
-    declared = [name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names]
-    return _bindings(tree) | dict.fromkeys(declared)
-
-
-def _imports_star(source: str) -> bool:
-    return any(isinstance(node, ast.alias) and node.name == "*" for node in _own_nodes(parse(source)))
-
-
-def _names(source: str) -> set[str]:
-    return {node.id for node in ast.walk(parse(source)) if isinstance(node, ast.Name)}
-
-
-def _built_ins(source: str) -> set[str]:
-    """`super` is left out: under another name it no longer finds its class."""
-    return {
-        name for name in _names(source) - {"super"} if hasattr(builtins, name) and not name.startswith("__")
-    }
+    nodes = list(ast.walk(tree))
+    declared = [name for node in nodes if isinstance(node, ast.Global) for name in node.names]
+    return _Outline(
+        _bindings(tree) | dict.fromkeys(declared),
+        frozenset(node.id for node in nodes if isinstance(node, ast.Name)),
+        any(isinstance(node, ast.alias) and node.name == "*" for node in _own_nodes(tree)),
+    )
 
 
 def _edits(
@@ -94,8 +118,10 @@ def _edits(
     """`visible` holds in this scope. `inherited` holds in those inside it, which skip a class's names."""
 
     def find(node: Any, name: str, names: dict[str, str] = visible) -> Iterator[tuple[int, int, int, str]]:
+        if name not in names:
+            return
         pattern = re.compile(rb"(?<![\w.])" + re.escape(name.encode()) + rb"\b")
-        if name in names and (match := pattern.search(lines[node.lineno - 1], node.col_offset)):
+        if match := pattern.search(lines[node.lineno - 1], node.col_offset):
             yield node.lineno, match.start(), match.end(), names[name]
 
     early = _read_before_bound(scope) if isinstance(scope, ast.ClassDef) else set()
@@ -114,9 +140,15 @@ def _edits(
             yield node.lineno, node.col_offset, node.end_col_offset or 0, both
         elif isinstance(node, _DEFINITIONS):
             yield from find(node, node.name)
-        if _is_scope(node):
-            inner = {old: new for old, new in inherited.items() if old not in _bindings(node)}
+        if _is_scope(node) and _mentions(node, inherited, lines):
+            bound_inside = _bindings(node)
+            inner = {old: new for old, new in inherited.items() if old not in bound_inside}
             yield from _edits(node, inner, inherited if isinstance(node, ast.ClassDef) else inner, lines)
+
+
+def _mentions(node: Any, names: Mapping[str, str], lines: list[bytes]) -> bool:
+    text = b"\n".join(lines[node.lineno - 1 : node.end_lineno])
+    return any(name.encode() in text for name in names)
 
 
 def _read_before_bound(scope: ast.ClassDef) -> set[ast.AST]:
@@ -168,8 +200,8 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
         if isinstance(node, _COMPREHENSIONS):
             pending.append(node.generators[0].iter)  # It is evaluated outside, like a default.
             continue
-        inner = _inside(node) if _is_scope(node) else []
-        pending += [child for child in ast.iter_child_nodes(node) if not any(child is x for x in inner)]
+        inner = set(_inside(node)) if _is_scope(node) else ()
+        pending += [child for child in ast.iter_child_nodes(node) if child not in inner]
 
 
 def _inside(scope: ast.AST) -> list[ast.AST]:

@@ -36,12 +36,13 @@ def _needs(module: str, name: str, seen: set[tuple[str, str]]) -> Iterator[str]:
     yield text
 
 
-def _globals_read(definition: ast.stmt) -> list[str]:
+@functools.cache
+def _globals_read(definition: ast.stmt) -> tuple[str, ...]:
     nodes = list(ast.walk(definition))
     names = [node for node in nodes if isinstance(node, ast.Name)]
     own = {node.id for node in names if not isinstance(node.ctx, ast.Load)}
     own |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    return [node.id for node in names if node.id not in own]
+    return tuple(dict.fromkeys(node.id for node in names if node.id not in own))
 
 
 @functools.cache
