@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx
@@ -14,13 +14,25 @@ from burnish.graph.recurrent import recurrent, results_like
 aten = torch.ops.aten
 
 
+class _Inferred(NamedTuple):
+    identities: Any
+    held: Any
+    """The objects themselves, so that no others can take their ids."""
+
+
+def _identities(node: Node) -> Any:
+    """Of its op, its operands and its value. Equality would take 1 for 1.0, and miss what shares memory."""
+    parts: Any = (node.target, node.args, node.kwargs, node)
+    return fx.node.map_aggregate(parts, lambda x: id(value(x) if isinstance(x, Node) else x))
+
+
 @dataclass(frozen=True)
 class Graph:
     """A functional graph of ATen ops with static shapes.
 
     A node's `meta` holds `val`, its value as a fake tensor, and may hold `source`, the expression
     that a placeholder stands for, `constant`: it is computed when weights load, not in each call,
-    and `norm`: it is what remains of a folded norm.
+    `norm`: it is what remains of a folded norm, and `inferred`, what `val` was worked out from.
     """
 
     fx: fx.Graph
@@ -64,10 +76,15 @@ class Graph:
         return node
 
     def infer(self, node: Node) -> None:
+        """Ops on fake tensors are slow, so a node keeps its value while nothing about it has changed."""
+        known = node.meta.get("inferred")
+        if known and known.identities == _identities(node):
+            return
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), value)
         target: Any = results_like if node.target is recurrent else node.target
         with self.mode:
             node.meta["val"] = target(*args, **kwargs)
+        node.meta["inferred"] = _Inferred(_identities(node), (node.target, args, kwargs, value(node)))
 
     def prune(self) -> None:
         for node in reversed(self.fx.nodes):
