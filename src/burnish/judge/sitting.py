@@ -63,6 +63,7 @@ class Sitting:
         self._worker: Worker | None = None
         self._aborted = False
         self._last_probe = 0
+        self._compiles = program.needs_compiler
         trusted = program.origin == "baseline"
         chosen = None if trusted else exam.settings.program_timeout
         self.timeout = chosen or (_COMPILER_TIMEOUT_S if trusted or program.needs_compiler else _TIMEOUT_S)
@@ -72,7 +73,7 @@ class Sitting:
     def open(self) -> None:
         """Starts the process, with the Problem in it but not yet the Program."""
         problem, paper = self.exam.problem, self.exam.paper
-        self._worker = self.exam.crew.spawn("burnish.judge.runner:Runner")
+        self._worker = self.exam.crew.spawn("burnish.judge.runner:Runner", compiles=self._compiles)
         if self._aborted:
             self.abort()
         mailbox = paper.mailboxes[self._box]

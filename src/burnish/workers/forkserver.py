@@ -21,14 +21,22 @@ from burnish.workers import child, wire
 from burnish.workers.confinement import kernel
 
 PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
+_BUSIEST = ("burnish.judge.runner", "burnish.judge.examiner", "burnish.judge.gauge")
+"""A Run starts these workers again and again."""
+_INDUCTOR = "torch._inductor.compile_fx"
+"""It takes a quarter of the start, so without CUDA it waits for the first worker that compiles."""
 
 
 def main(control: socket.socket, scratch: Path) -> None:
     children: set[int] = set()
     try:
         kernel.set_option(kernel.ADOPT_ORPHANS)
-        _preload()
-        gc.freeze()
+        _preload(*PRELOADED, *_BUSIEST)
+        torch = sys.modules["torch"]
+        has_cuda = torch.version.cuda is not None
+        # Importing Inductor asks whether there is a GPU, and without NVML's answer that would start CUDA.
+        if has_cuda and torch.cuda._device_count_nvml() >= 0:
+            _preload(_INDUCTOR)
         control.sendall(b".")
         while True:
             _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
@@ -37,6 +45,8 @@ def main(control: socket.socket, scratch: Path) -> None:
                 children.discard(request["reap"])
                 wire.send(control, _reap(request["reap"], children))
             else:
+                if request["compiles"] and not has_cuda:
+                    _preload(_INDUCTOR)
                 pid = _fork(control, descriptors[0], request["target"], Path(request["folder"]))
                 children.add(pid)
                 wire.send(control, pid)
@@ -46,13 +56,12 @@ def main(control: socket.socket, scratch: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _preload() -> None:
-    for module in PRELOADED:
+def _preload(*modules: str) -> None:
+    gc.disable()  # Imports make many objects and little garbage.
+    for module in modules:
         importlib.import_module(module)
-    torch = sys.modules["torch"]
-    # Importing Inductor asks whether there is a GPU, and without NVML's answer that would start CUDA.
-    if torch.version.cuda is None or torch.cuda._device_count_nvml() >= 0:
-        importlib.import_module("torch._inductor.compile_fx")
+    gc.freeze()
+    gc.enable()
 
 
 def _fork(control: socket.socket, descriptor: int, target: str, folder: Path) -> int:

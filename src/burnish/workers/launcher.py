@@ -76,10 +76,11 @@ class Launcher:
                     self._control.recv(1)  # If the server ended instead, the first request says why.
                     self._ready = True
 
-    def fork(self, target: str, folder: Path) -> tuple[int, socket.socket]:
+    def fork(self, target: str, folder: Path, compiles: bool) -> tuple[int, socket.socket]:
+        request = {"target": target, "folder": str(folder), "compiles": compiles}
         ours, theirs = socket.socketpair()
         with theirs:
-            return self._request({"target": target, "folder": str(folder)}, [theirs.fileno()]), ours
+            return self._request(request, [theirs.fileno()]), ours
 
     def reap(self, pid: int) -> int:
         """Kills the worker and all that it started, and returns its exit code or minus its signal."""

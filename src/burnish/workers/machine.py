@@ -99,13 +99,13 @@ class Machine:
         for crew in crews:
             crew.cancel()
 
-    def launch(self, target: str, cancelled: threading.Event) -> Worker:
+    def launch(self, target: str, cancelled: threading.Event, compiles: bool) -> Worker:
         launcher = self._started(cancelled)
         with _writing(self._scratch):
             folder = Path(tempfile.mkdtemp(prefix="worker-", dir=self._scratch))
         try:
             memory_cap = int(HOST_MEMORY_SHARE * psutil.virtual_memory().total)
-            return Worker(launcher, target, folder, cancelled, memory_cap)
+            return Worker(launcher, target, folder, cancelled, memory_cap, compiles)
         except (SetupError, Stopped) as error:
             if not isinstance(error, Starved):
                 self._launcher = None  # It was killed. A cluster's worker must still serve later Runs.
@@ -203,10 +203,13 @@ class Crew:
         self.cancelled.set()
         self._kill_between_timings(list(self.workers))
 
-    def spawn(self, target: str) -> Worker:
-        """`target` is `module:Class`; the worker serves that class's methods."""
+    def spawn(self, target: str, *, compiles: bool = False) -> Worker:
+        """`target` is `module:Class`; the worker serves that class's methods.
+
+        One that `compiles` finds Inductor imported. Any other can still import it, which takes seconds.
+        """
         with self._holding(self.machine.quiet):
-            worker = self.machine.launch(target, self.cancelled)
+            worker = self.machine.launch(target, self.cancelled, compiles)
             self.workers.add(worker)
         return worker
 

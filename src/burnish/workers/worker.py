@@ -56,7 +56,13 @@ class _Patience:
 
 class Worker:
     def __init__(
-        self, launcher: Launcher, target: str, folder: Path, cancelled: threading.Event, memory_cap: int
+        self,
+        launcher: Launcher,
+        target: str,
+        folder: Path,
+        cancelled: threading.Event,
+        memory_cap: int,
+        compiles: bool,
     ) -> None:
         self.folder = folder
         self.busy_s = 0.0
@@ -73,7 +79,7 @@ class Worker:
             (folder / child.LOG).touch(0o600)
         except OSError as error:
             raise Starved(f"A worker cannot write in {folder.parent}: {error.strerror}.") from None
-        self.pid, self._link = launcher.fork(target, folder)
+        self.pid, self._link = launcher.fork(target, folder, compiles)
         self._link.setblocking(False)
         self._process = psutil.Process(self.pid)
         self._ward = Ward(self.pid, folder, os.open(folder / child.LOG, os.O_RDONLY), memory_cap)
