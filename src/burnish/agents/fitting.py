@@ -57,6 +57,8 @@ def fitted(pieces: Iterable[str]) -> str:
     texts = list(pieces)
     worths = [text.worth if isinstance(text, Part) else None for text in texts]
     sizes = [estimated_tokens(text) for text in texts]
+    if sum(sizes) <= PROMPT_TOKENS:
+        return "".join(texts)
     wholes = list(texts)
     for worth, least in _CUTS:
         for at in reversed(range(len(texts))):
