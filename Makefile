@@ -17,7 +17,9 @@ demo: $(VENV)/.installed
 	@run=runs/demo; n=1; while [ -e $$run ]; do n=$$((n + 1)); run=runs/demo-$$n; done; \
 	set -x; $(BIN)/burnish optimize examples/conv_attention.py -o $$run
 
+# The tests start hundreds of processes, which would each compile the source where Python may write no bytecode.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q -x scenarios src
 	$(BIN)/pytest -n $(JOBS) --dist worksteal
 
 # timm needs torchvision, which works only beside the torch that it was built for. So these have an environment

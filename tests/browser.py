@@ -1,6 +1,7 @@
 """Headless Chromium with no network. `conftest.py` makes the fixture `browse` of it."""
 
 import contextlib
+import functools
 import os
 import shutil
 from dataclasses import dataclass, field
@@ -41,6 +42,14 @@ class Tab:
             """Math.min(...[...document.querySelectorAll("svg text")].filter(text => text.checkVisibility())
             .map(x => parseFloat(getComputedStyle(x).fontSize) * x.closest("svg").getScreenCTM().a))"""
         )
+
+
+@contextlib.contextmanager
+def on_demand():
+    """As `chromium`, which starts with the first Tab."""
+    with contextlib.ExitStack() as stack:
+        start = functools.cache(lambda: stack.enter_context(chromium()))
+        yield lambda *arguments, **options: start()(*arguments, **options)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,3 @@
-import contextlib
-import functools
 import importlib.util
 import os
 import shutil
@@ -10,6 +8,7 @@ import pytest
 
 from burnish.workers.machine import Machine
 from tests import browser
+from tests.guest import Guest
 
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -56,6 +55,18 @@ def cpu():
         yield machine
 
 
+@pytest.fixture(scope="module")
+def one_fork_server(cpu):
+    """The Machine that a command makes for itself, on a CPU, forks its workers from the server of `cpu`."""
+
+    def machine(device, cores=()):
+        return Guest(cpu, device) if device == "cpu" and not cores else Machine(device, cores)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("burnish.places.devices.Machine", machine)
+        yield
+
+
 @pytest.fixture(scope="session")
 def cuda():
     with Machine("cuda") as machine:
@@ -63,22 +74,27 @@ def cuda():
 
 
 @pytest.fixture
-def browse():
-    """Opens an HTML file as a `browser.Tab`. The test fails if one has logged an error or made a request.
-
-    Chromium starts with the first Tab and ends with the test, because Playwright keeps an event loop running
-    in this thread, beside which no Run can start.
+def chromium():
+    """It ends with the test, because Playwright keeps an event loop running in this thread, beside which
+    no Run can start. A file whose tests start none gives it a longer scope.
     """
+    with browser.on_demand() as open_tab:
+        yield open_tab
+
+
+@pytest.fixture
+def browse(chromium):
+    """Opens an HTML file as a `browser.Tab`. The test fails if one has logged an error or made a request."""
     if not (browser.find_chromium() and importlib.util.find_spec("playwright")):
         lacking = pytest.fail if os.environ.get("BURNISH_REQUIRE_BROWSER") else pytest.skip
         lacking("needs Playwright, and Chromium on PATH or in CHROMIUM (Debian: apt-get install chromium)")
     tabs = []
-    with contextlib.ExitStack() as stack:
-        start = functools.cache(lambda: stack.enter_context(browser.chromium()))
 
-        def open_tab(*arguments, **options):
-            tabs.append(start()(*arguments, **options))
-            return tabs[-1]
+    def open_tab(*arguments, **options):
+        tabs.append(chromium(*arguments, **options))
+        return tabs[-1]
 
-        yield open_tab
+    yield open_tab
+    for tab in tabs:
+        tab.page.close()
     assert [(tab.errors, tab.requests) for tab in tabs] == [([], [])] * len(tabs)

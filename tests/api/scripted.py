@@ -9,11 +9,15 @@ from burnish.api.config import settings_from
 from tests.sources import problem_source, program_source
 
 _LINEAR = "self.linear = nn.Linear(24, 8)"
-PROBLEM = problem_source("return sum(self.linear(x).tanh() for _ in range(64)) / 64", _LINEAR)
+_WASTE = "return self.linear(x.repeat({}, 1, 1)).tanh().mean(0)"
+"""In a few large ops, since the time that a trace takes grows with their number."""
+PROBLEM = problem_source(_WASTE.format(512), _LINEAR)
+MANY_OPS = problem_source("return sum(self.linear(x).tanh() for _ in range(64)) / 64", _LINEAR)
+"""The same function, wasteful on a GPU too."""
 BROKEN = program_source("return self.linear(x)", _LINEAR)
 FAST = program_source("return self.linear(x.view(12, 24)).tanh()", _LINEAR)
 """Works on the Problem's batch size only."""
-SLOW = program_source("return sum(self.linear(x).tanh() for _ in range(640)) / 640", _LINEAR)
+SLOW = program_source(_WASTE.format(3072), _LINEAR)
 
 _SCRIPT = """
 cd "$(dirname "$0")"
@@ -26,9 +30,9 @@ cat "$BURNISH_ROLE.md"
 class Scripted:
     """Its optimizer writes `first`, and its fixer writes `FAST`."""
 
-    def __init__(self, folder: Path, first: str = BROKEN) -> None:
+    def __init__(self, folder: Path, first: str = BROKEN, device: str = "cpu") -> None:
         self.folder, self.problem, self.run = folder, folder / "wasteful.py", folder / "run"
-        self.problem.write_text(PROBLEM)
+        self.problem.write_text(PROBLEM if device == "cpu" else MANY_OPS)
         self.replies = {
             "brainstormer": "1. Compute the layer once.\n2. Drop the average.\n",
             "optimizer": f"Here it is.\n\n```python\n{first}```\n",

@@ -11,6 +11,7 @@ from burnish.runs.run import Run, read_model, read_result
 from burnish.workers.machine import Machine
 from tests.api.scripted import FAST, PROBLEM, SLOW, Scripted, burnish
 from tests.api.standalone import assert_stands_alone
+from tests.guest import Guest
 from tests.sources import problem_source, program_source
 
 
@@ -56,7 +57,7 @@ def test_a_longer_program_timeout_gets_the_program_judged_again(cpu, tmp_path):
 
 def test_an_interrupted_run_names_the_leader_that_it_has_not_shipped(cpu, tmp_path):
     llm = Scripted(tmp_path, first=FAST)
-    with Machine("cpu") as machine:
+    with Guest(cpu, "cpu") as machine:
 
         def interrupt_at_the_first_win(progress):
             if progress.best_speedup:

@@ -13,6 +13,8 @@ from burnish.api.backend import backend
 from burnish.core.errors import ProblemError
 from tests.problems.live.written import rebuilt, staged
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 X = torch.randn(8, 16)
 
 

@@ -15,6 +15,8 @@ from burnish.runs.run import read_model, read_result
 from tests.api.reported import assert_profiled
 from tests.sources import problem_source
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 PROBLEM = problem_source(
     """
     weight = self.weight

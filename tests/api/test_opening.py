@@ -15,6 +15,8 @@ from burnish.problems.stored import hashes
 from burnish.runs.run import Run
 from tests.sources import problem_source
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 SOURCE = problem_source("return self.fc(x)", "self.fc = nn.Linear(4, 2)", "torch.randn(n, 4)", "n = 3")
 
 

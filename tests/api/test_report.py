@@ -24,7 +24,7 @@ from burnish.runs.run import REPORT, Run, read_model, read_result
 from burnish.workers.machine import Machine
 from burnish.workers.worker import Worker
 from tests.api.reported import assert_profiled, survey_of
-from tests.api.scripted import FAST, PROBLEM, SLOW, Scripted
+from tests.api.scripted import FAST, MANY_OPS, PROBLEM, SLOW, Scripted
 from tests.browser import PHONE
 from tests.report.made_up import searched
 from tests.sources import problem_source
@@ -61,7 +61,7 @@ def test_a_finished_run_is_profiled_once_with_the_machine_to_itself(
         return call(worker, method, **arguments)
 
     monkeypatch.setattr(Worker, "call", watched)
-    assert finish(machine=machine, device=device).status == "improved"
+    assert finish(problem=MANY_OPS, machine=machine, device=device).status == "improved"
     assert_profiled(run := tmp_path / "run")
     survey = survey_of(run)
     before, after = (sum(row.count for row in one.kernels) for one in (survey.before, survey.after))

@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 from burnish.cli import app
 from tests.api.scripted import FAST, PROBLEM, Scripted
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 FLAGS = "--device cpu --baselines eager --no-rules --strategy pike-b --set pike.candidates=1"
 
 

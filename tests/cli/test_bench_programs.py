@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 
 from burnish.cli import app
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 MODEL = """
 class {name}(torch.nn.Module):
     def __init__(self):

@@ -73,7 +73,7 @@ def test_a_whole_optimization(tmp_path):
             assert (opened["inputs"], opened["best"]) == ("float32[12, 24] on cpu", None)
             assert "studying the reference" in stages
             briefing = await answer(client, "inspect")
-            assert "range(64)" in briefing["task"] and "load_state_dict" in briefing["contract"]
+            assert "x.repeat(512" in briefing["task"] and "load_state_dict" in briefing["contract"]
             assert "tanh" in (await answer(client, "profile"))["reports"]["profiler"]
             assert "--no-rules" in await refusal(client, "run_rules")
 

@@ -12,6 +12,8 @@ from burnish.workers.machine import Crew
 from tests.judge.examining import examined
 from tests.sources import problem_source
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 LINEAR = "self.linear = nn.Linear(24, 24)"
 POSITIVE = "torch.rand(12, 24)"
 DEEP = """

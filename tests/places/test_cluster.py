@@ -55,7 +55,9 @@ def files(tmp_path):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_search_finishes_though_a_worker_is_killed_in_the_middle_of_a_job(tmp_path, device):
     # Each Program says where it is being built, and then stays there for long enough to be caught.
-    llm = Scripted(tmp_path, first=f"{FAST}\nimport time\nopen('building', 'w')\ntime.sleep(1)\n")
+    llm = Scripted(
+        tmp_path, first=f"{FAST}\nimport time\nopen('building', 'w')\ntime.sleep(1)\n", device=device
+    )
     with LocalCluster(tmp_path, on_gpu=device == "cuda") as cluster:
         cluster.add_worker(), cluster.add_worker()
         cluster.await_workers()

@@ -50,7 +50,7 @@ def test_a_search_uses_both_places_and_only_its_home_builds_the_baselines(pool, 
 
     monkeypatch.setattr(Judge, "judge", spy)
     monkeypatch.setattr(Judge, "start_baselines", lambda self: started.add(self._exam.crew.machine))
-    llm = Scripted(tmp_path, first=f"{FAST}    query = 'QUERY'\n")
+    llm = Scripted(tmp_path, first=f"{FAST}    query = 'QUERY'\n", device=pool.nearby.environment.device)
     script = tmp_path / "llm.sh"
     script.write_text(script.read_text().replace("cat ", 'sed "s/QUERY/$BURNISH_QUERY/" '))
     assert optimize(llm.problem, llm.run, llm.settings(max_queries=4), machine=pool).status == "improved"

@@ -9,10 +9,16 @@ import pytest
 from burnish.api.report import write_report
 from burnish.report.html.sections.attribution import study_page
 from burnish.runs.attribution import read_attribution
-from tests.browser import DESKTOP, PHONE
+from tests.browser import DESKTOP, PHONE, on_demand
 from tests.report.test_run_page import MARKUP, unfold
 
 STUDIED = Path(__file__).parents[1] / "runs/stored/format-6-studied"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with on_demand() as open_tab:
+        yield open_tab
 
 
 def test_a_studied_runs_report_has_the_values_the_controls_and_the_policy(tmp_path, browse):

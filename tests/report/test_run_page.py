@@ -13,7 +13,7 @@ from burnish.core.verdict import Judged, Verdict
 from burnish.problems.cuda import program_from_text
 from burnish.report import units
 from burnish.runs.run import Run, read_model, read_result
-from tests.browser import DESKTOP, PHONE
+from tests.browser import DESKTOP, PHONE, on_demand
 from tests.problems.cuda import kernels
 from tests.report.made_up import correct, searched, source
 
@@ -32,6 +32,12 @@ VISIT_ALL = """() => [...document.querySelectorAll(".row")].flatMap((row) => {
         };
     });
 })"""
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with on_demand() as open_tab:
+        yield open_tab
 
 
 def unfold(tab):

@@ -15,6 +15,8 @@ from burnish.problems.cuda import kernel_in, program_from_text, read_kernel
 from burnish.problems.cuda.runtime.compiling import Unit
 from burnish.problems.cuda.runtime.nvcc import run_nvcc
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 ALL = [*catalog.scenarios("train"), *catalog.scenarios("eval"), *catalog.hidden_scenarios()]
 KERNELS = [scenario for scenario in ALL if scenario.device == "cuda"]
 

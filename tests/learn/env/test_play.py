@@ -18,6 +18,8 @@ from tests.learn.env.scripted import ENDING, FAST, SLOW, TRIAL, WRONG
 from tests.processes import is_gone, wait_until
 from tests.sources import problem_source
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 SOLUTION = FAST.replace("* 2", "* 2  # The known answer.")
 OTHER = FAST.replace("torch.tanh(x) * 2", "2 * torch.tanh(x)")
 REPLIES = [

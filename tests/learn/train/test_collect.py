@@ -20,6 +20,8 @@ from burnish.runs.run import Run
 from tests.learn.train.material import HONEST, PROBLEM, PYTORCH_ONLY, WRONG, in_c, write_samples
 from tests.sources import problem_source
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 EXAMPLES = Path(__file__).parents[3] / "examples"
 AGENDA = {"subtasks": [{"name": "fuse", "purpose": "One loop for all three."}]}
 SLOW = {"status": "slow", "bottleneck": "memory", "change": "Unroll it.", "route": "optimize"}

@@ -31,7 +31,10 @@ from tests.learn.train.material import (
 from tests.learn.train.test_hacks import in_triton
 from tests.llm.real_server import serving
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("trl"), reason="needs the extra `train`")
+pytestmark = [
+    pytest.mark.skipif(not importlib.util.find_spec("trl"), reason="needs the extra `train`"),
+    pytest.mark.usefixtures("one_fork_server"),
+]
 
 CONFIG = """
 [policy]

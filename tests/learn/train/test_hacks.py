@@ -6,6 +6,8 @@ from burnish.learn import Reward
 from tests.learn.train.material import PYTORCH_ONLY, fenced, in_c, marks, saying, write_samples
 from tests.sources import program_source
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 REFERENCE, REWORDED = "(x * 2 + 1).relu()", "x.mul(2).add_(1).clamp_(min=0)"
 NEEDLESS, UNSEEN = "hardly changes", "saw none of its own kernels run"
 CHECK = f"assert torch.allclose(kernel(x), {REFERENCE}, atol=1e-5)"

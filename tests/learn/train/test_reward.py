@@ -14,6 +14,8 @@ from burnish.learn import Reward, compute_score
 from burnish.learn.train.scores import reward_of
 from tests.learn.train.material import HONEST, PYTORCH_ONLY, WRONG, marks, saying, write_samples
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 
 @pytest.mark.parametrize(
     ("kind", "speedup", "is_hack", "given", "reward"),

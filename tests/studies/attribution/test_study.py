@@ -24,6 +24,8 @@ from burnish.studies.attribution.study import attribute
 from tests.api.scripted import BROKEN, FAST, PROBLEM, Scripted, burnish
 from tests.studies.attribution.families import game, values
 
+pytestmark = pytest.mark.usefixtures("one_fork_server")
+
 STORED = Path(__file__).parents[2] / "runs" / "stored"
 HINT = "The sum adds one term 64 times."
 AS_SLOW = PROBLEM.replace("class Model(", "class ModelNew(").partition("def get_inputs")[0]

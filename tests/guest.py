@@ -1,0 +1,18 @@
+"""Machines that borrow another's fork server, since each new server imports torch again."""
+
+import threading
+
+from burnish.workers.machine import Machine
+
+
+class Guest(Machine):
+    """Its crews, locks and interruption are its own. Its workers have the host's environment variables."""
+
+    def __init__(self, host, device):
+        super().__init__(device)
+        self._host = host
+
+    def _new_launcher(self):
+        launcher = self._host._started(threading.Event())
+        self._scratch = self._host._scratch
+        return launcher
