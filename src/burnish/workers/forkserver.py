@@ -21,8 +21,6 @@ from burnish.workers import child, wire
 from burnish.workers.confinement import kernel
 
 PRELOADED = ("torch", "torch._dynamo", "torch.export", "safetensors.torch")
-_BUSIEST = ("burnish.judge.runner", "burnish.judge.examiner", "burnish.judge.gauge")
-"""A Run starts these workers again and again."""
 _INDUCTOR = "torch._inductor.compile_fx"
 """It takes a quarter of the start, so without CUDA it waits for the first worker that compiles."""
 
@@ -31,7 +29,7 @@ def main(control: socket.socket, scratch: Path) -> None:
     children: set[int] = set()
     try:
         kernel.set_option(kernel.ADOPT_ORPHANS)
-        _preload(*PRELOADED, *_BUSIEST)
+        _preload(*PRELOADED)
         torch = sys.modules["torch"]
         has_cuda = torch.version.cuda is not None
         # Importing Inductor asks whether there is a GPU, and without NVML's answer that would start CUDA.
