@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import shutil
@@ -12,6 +13,8 @@ from tests.guest import Guest
 
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Or each process that uses Inductor starts four more, to try the vector instructions that the CPU lists.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
 os.environ["PATH"] += os.pathsep + os.path.dirname(sys.executable)  # `load_inline` needs ninja there.
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported.
@@ -23,6 +26,15 @@ for name in list(os.environ):
 # A GPU host may lack these libraries, which no GPU test needs. `make test` installs them.
 _NEEDS = {"cli/test_mcp.py": "mcp", "llm/test_apis.py": "pydantic_ai"}
 collect_ignore = [path for path, library in _NEEDS.items() if not importlib.util.find_spec(library)]
+
+
+def pytest_sessionstart():
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """What the imports made stays alive, and each full collection would walk it again."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
