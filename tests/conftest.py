@@ -37,6 +37,10 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Or Triton's bindings report what is frozen as leaked.
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
