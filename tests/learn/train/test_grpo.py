@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from burnish.cli import app
-from burnish.learn.train.settings import train_settings
+from burnish.learn.train.settings import PolicySettings, train_settings
 from burnish.runs.run import Run
 from tests.api.scripted import burnish
 from tests.learn.train.material import (
@@ -170,6 +170,13 @@ def test_the_trained_model_is_served_and_writes_a_searchs_program(bench):
     with Run.open(run) as opened:
         (written,) = opened.journal.all_judged(lambda key: key.startswith("agent/"))
     assert written.verdict.correct and written.program.source in HONEST
+
+
+def test_the_policy_takes_no_kernels_from_the_hub(bench):
+    from burnish.learn.train.policy import load_model
+
+    model = load_model(PolicySettings(model=str(bench.model))).train()
+    assert not model.get_base_model().use_kernels
 
 
 @pytest.mark.gpu

@@ -46,7 +46,7 @@ def load_tokenizer(policy: PolicySettings) -> Any:
 
 def load_model(policy: PolicySettings, adapter: Path | None = None) -> Any:
     """With that adapter, or else with a new one, which changes no output."""
-    base = _loaded(AutoModelForCausalLM, policy, dtype=_dtype(policy))
+    base = _base_model(policy)
     if adapter:
         return PeftModel.from_pretrained(base, adapter, is_trainable=True)
     set_seed(policy.seed)
@@ -103,7 +103,7 @@ def save_adapter(trainer: Any, folder: Path, ranks: Ranks) -> None:
 
 def save_merged(policy: PolicySettings, adapter: Path, folder: Path) -> None:
     """Works in the host's memory."""
-    base = _loaded(AutoModelForCausalLM, policy, dtype=_dtype(policy))
+    base = _base_model(policy)
     merged = PeftModel.from_pretrained(base, adapter, torch_device="cpu").merge_and_unload()
     with disk.writing(folder):
         merged.save_pretrained(disk.draft_of(folder))
@@ -133,6 +133,11 @@ def _recomputing() -> str:
         if hasattr(SFTConfig, "activation_checkpointing")
         else "gradient_checkpointing"
     )
+
+
+def _base_model(policy: PolicySettings) -> Any:
+    """By default transformers downloads kernels in the first training step on a GPU, and fails offline."""
+    return _loaded(AutoModelForCausalLM, policy, dtype=_dtype(policy), use_kernels=False)
 
 
 def _loaded(kind: Any, policy: PolicySettings, **options: Any) -> Any:
