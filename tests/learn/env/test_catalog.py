@@ -86,6 +86,7 @@ def test_the_oracle_solves_it_and_its_modest_version_does_not(scenario, request)
             best += [step.info["best_speedup"]] * (action.kind == "benchmark")
     report = oracle_report(env)
     print(f"target {scenario.target:g}, best after each benchmark {[round(x, 1) for x in best]}")
+    print(report.oracle.reason)
 
     assert report.success, report.oracle.reason
     assert 0 < best[0] < scenario.target

@@ -1,5 +1,5 @@
-// Neighbouring threads take neighbouring runs of 16 bytes along a row. cols is a multiple of 8.
-// launch: grid = (ceil_div(cols, 8 * 256), rows), block = 256
+// Neighbouring threads take neighbouring runs of 16 bytes. cols is a multiple of 8.
+// launch: grid = ceil_div(rows * cols, 8 * 256), block = 256
 #include <cuda_fp16.h>
 
 struct alignas(16) Run {
@@ -15,9 +15,9 @@ __device__ Run load_run(const __half* from) {
 
 __global__ void gated_residual(const __half* __restrict__ stream, const __half* __restrict__ branch,
                                const float* __restrict__ gate, __half* __restrict__ out, int rows, int cols) {
-    int col = 8 * (blockIdx.x * blockDim.x + threadIdx.x);
-    if (col >= cols) return;
-    size_t start = (size_t)blockIdx.y * cols + col;
+    size_t start = 8 * ((size_t)blockIdx.x * blockDim.x + threadIdx.x);
+    if (start >= (size_t)rows * cols) return;
+    int col = start % cols;
     Run kept = load_run(stream + start), added = load_run(branch + start);
     float4 low = *(const float4*)(gate + col), high = *(const float4*)(gate + col + 4);
     float gates[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
