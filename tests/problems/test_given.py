@@ -89,6 +89,21 @@ def test_calls_saved_by_torch(tmp_path, saved, model, calls):
     torch.testing.assert_close(saved_calls(path, model), calls)
 
 
+def test_a_saved_name_that_forward_lacks_goes_to_its_kwargs(tmp_path):
+    class Lenient(Text):
+        def forward(self, input_ids, attention_mask=None, **kwargs):
+            pass
+
+    call = {"input_ids": X, "token_type_ids": X, "attention_mask": Y}
+    torch.save([call], path := tmp_path / "calls.pt")
+    torch.testing.assert_close(saved_calls(path, Lenient()), [((), call)])
+    with pytest.raises(UsageError, match="do not fit forward"):
+        draw("input_ids=int64[4]", "atention_mask=int64[4]", model=Lenient())
+    torch.save({"input_ids": X, "offsets": X}, path)
+    with pytest.raises(UsageError, match="do not fit forward"):
+        saved_calls(path, Text())
+
+
 def test_calls_saved_as_arrays(tmp_path):
     np.savez(tmp_path / "a.npz", X.numpy(), scale=Y.numpy())
     save_file({"scale": Y, "ids": X}, tmp_path / "a.safetensors")

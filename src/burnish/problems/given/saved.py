@@ -4,6 +4,7 @@ import inspect
 import pickle
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def _are_calls(tensors: list[torch.Tensor], model: nn.Module, path: Path) -> boo
 
 def _call(item: Any, model: nn.Module, path: Path) -> Call:
     if isinstance(item, Mapping) and item and all(isinstance(key, str) for key in item):
-        return as_call(model, item)
+        return _named_call(model, item)
     if isinstance(item, torch.Tensor):
         return (item,), {}
     if isinstance(item, tuple | list) and item:
@@ -85,6 +86,17 @@ def _call(item: Any, model: nn.Module, path: Path) -> Call:
         f"The examples file {path} holds no call. "
         "Save a dict of keyword arguments, a tuple of arguments, or a list of those."
     )
+
+
+def _named_call(model: nn.Module, named: Mapping[str, Any]) -> Call:
+    """A real call may hold names that only `**kwargs` takes, as a tokenizer's output does."""
+    try:
+        return as_call(model, named)
+    except UsageError:
+        with suppress(TypeError):
+            inspect.signature(model.forward).bind(**named)
+            return (), dict(named)
+        raise
 
 
 def _read(path: Path, what: str) -> Any:
