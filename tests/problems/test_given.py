@@ -97,6 +97,9 @@ def test_a_saved_name_that_forward_lacks_goes_to_its_kwargs(tmp_path):
     call = {"input_ids": X, "token_type_ids": X, "attention_mask": Y}
     torch.save([call], path := tmp_path / "calls.pt")
     torch.testing.assert_close(saved_calls(path, Lenient()), [((), call)])
+    more = {name: x.clone() for name, x in {**call, "offsets": X}.items()}
+    save_file(more, unordered := tmp_path / "call.safetensors")
+    torch.testing.assert_close(saved_calls(unordered, Lenient()), [((), more)])
     with pytest.raises(UsageError, match="do not fit forward"):
         draw("input_ids=int64[4]", "atention_mask=int64[4]", model=Lenient())
     torch.save({"input_ids": X, "offsets": X}, path)

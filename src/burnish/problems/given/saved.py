@@ -30,7 +30,7 @@ def saved_calls(path: Path, model: nn.Module) -> list[Call]:
         several = _are_calls(saved, model, path)
     if path.suffix.lower() == ".safetensors":  # The format keeps no order.
         unnamed = sorted(saved.keys() - inspect.signature(model.forward).parameters.keys())
-        if len({name.rstrip("0123456789") for name in unnamed}) > 1 and as_call(model, saved)[0]:
+        if len({name.rstrip("0123456789") for name in unnamed}) > 1 and _named_call(model, saved)[0]:
             raise UsageError(
                 f"forward has no arguments named {', '.join(unnamed)}, and {path} keeps no order. "
                 "Use forward's names, or number them, as x0 and x1."
