@@ -5,6 +5,7 @@ import json
 import signal
 import socket
 import threading
+import time
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -371,7 +372,15 @@ def test_ctrl_c_ends_a_run_that_endless_429s_keep_waiting(server, tmp_path):
     server.script = [error(429, "Slow down")] * 100
     llm = Scripted(tmp_path)
     arguments = [*llm.optimize_arguments("openai:m"), "--llm-url", server.url, "--set", "llm.backoff=60"]
-    code, printed = interrupted(llm, arguments, signal.SIGINT, lambda _: server.requests)
+
+    def backing_off(_):
+        """The wait shows no sign of itself, and a signal before the 429 has arrived loses the call."""
+        if server.requests:
+            time.sleep(3)
+            return True
+        return False
+
+    code, printed = interrupted(llm, arguments, signal.SIGINT, backing_off)
     assert (code, len(server.requests)) == (3, 1) and "Traceback" not in printed
     stopped = burnish("resume", llm.run, "--set", "llm.backoff=0")
     assert stopped.returncode == 3 and "HTTP 429" in read_result(llm.run).reason
